@@ -1,0 +1,112 @@
+package api
+
+import "time"
+
+// Sandbox is all that is known about one sandbox.
+type Sandbox struct {
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	State   State  `json:"state"`
+	Reason  string `json:"reason" doc:"Why it entered this state."`
+	Error   string `json:"error,omitempty" doc:"What went wrong, if the last operation failed."`
+	Actions []Verb `json:"actions" doc:"The verbs that would change its state now, the way back first."`
+
+	Image      string `json:"image"`
+	ImageBuild string `json:"image_build,omitempty" doc:"The build of the image under its disk; empty until it has a disk."`
+	Engine     string `json:"engine"`
+	Workspace  string `json:"workspace" doc:"The host folder at /workspace; empty if isolated."`
+	Isolated   bool   `json:"isolated"`
+	Network    string `json:"network"`
+
+	CPUs      int               `json:"cpus"`
+	MemoryMiB int               `json:"memory_mib"`
+	DiskMiB   int               `json:"disk_mib,omitempty"`
+	Idle      string            `json:"idle,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	Command   []string          `json:"command,omitempty" doc:"The main command, whose exit ends a run."`
+	ExitCode  *int              `json:"exit_code,omitempty" doc:"The main command's, once it has ended."`
+	Limits    Limits            `json:"limits"`
+
+	MemoryBytes int64 `json:"memory_bytes" doc:"Host memory held now."`
+	DiskBytes   int64 `json:"disk_bytes" doc:"Its changes to the image, and its saved memory."`
+
+	CreatedAt time.Time `json:"created_at"`
+	ChangedAt time.Time `json:"changed_at" doc:"When it entered this state."`
+}
+
+// Limits says which of a sandbox's limits are in force.
+type Limits struct {
+	CPU       bool   `json:"cpu"`
+	Memory    bool   `json:"memory"`
+	Processes bool   `json:"processes"`
+	Disk      bool   `json:"disk"`
+	Note      string `json:"note,omitempty" doc:"Why a CPU, memory or process limit is not in force."`
+}
+
+// CreateRequest makes a sandbox. Every field has a default.
+type CreateRequest struct {
+	Name          string            `json:"name,omitempty" doc:"By default, the next free IMAGE-sandbox[-N]."`
+	Image         string            `json:"image,omitempty"`
+	Engine        string            `json:"engine,omitempty"`
+	Workspace     string            `json:"workspace,omitempty" doc:"An absolute host path to share at /workspace. It is made if missing."`
+	ProjectFolder bool              `json:"project_folder,omitempty" doc:"Share a folder of its own in the projects folder."`
+	CPUs          *int              `json:"cpus,omitempty"`
+	MemoryMiB     *int              `json:"memory_mib,omitempty"`
+	DiskMiB       *int              `json:"disk_mib,omitempty"`
+	Idle          string            `json:"idle,omitempty" doc:"A duration, or never."`
+	Env           map[string]string `json:"env,omitempty"`
+	Command       []string          `json:"command,omitempty"`
+	Start         *bool             `json:"start,omitempty" doc:"True by default."`
+	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
+}
+
+// SetRequest changes the fields that it holds.
+type SetRequest struct {
+	Name      *string `json:"name,omitempty"`
+	CPUs      *int    `json:"cpus,omitempty"`
+	MemoryMiB *int    `json:"memory_mib,omitempty"`
+	DiskMiB   *int    `json:"disk_mib,omitempty"`
+	Idle      *string `json:"idle,omitempty"`
+}
+
+// SetResult is the changed sandbox, and when each change applies.
+type SetResult struct {
+	Sandbox
+	Applies map[string]When `json:"applies" doc:"By the name of the request's field."`
+}
+
+// When is the moment at which a change takes effect.
+type When string
+
+// The moments.
+const (
+	Now          When = "now"
+	NextStart    When = "next_start"
+	RecordedOnly When = "recorded_only"
+)
+
+// Transition is one entry in a sandbox's history.
+type Transition struct {
+	Time   time.Time `json:"time"`
+	From   State     `json:"from" doc:"Empty for the first entry."`
+	To     State     `json:"to"`
+	Reason string    `json:"reason"`
+	Actor  string    `json:"actor"`
+}
+
+// Boot is one kept start or wake.
+type Boot struct {
+	Number       int       `json:"number" doc:"1 is the latest."`
+	Kind         string    `json:"kind" enum:"start,wake"`
+	Time         time.Time `json:"time"`
+	Milliseconds float64   `json:"milliseconds"`
+	OK           bool      `json:"ok"`
+	Steps        []Step    `json:"steps"`
+}
+
+// Step is one timed part of a boot.
+type Step struct {
+	Name         string  `json:"name"`
+	Milliseconds float64 `json:"milliseconds"`
+	Error        string  `json:"error,omitempty"`
+}

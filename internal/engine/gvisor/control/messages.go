@@ -1,0 +1,89 @@
+// Package control is the protocol from the host to a keeper, and from a keeper
+// to its sentry. A host may meet the keeper of any earlier build, so operations
+// and fields may be added but never changed.
+package control
+
+// FD is where a keeper or a sentry inherits its first connection.
+const FD = 3
+
+// Op names a request.
+type Op string
+
+// The operations. The files that travel with each are listed in order.
+const (
+	// OpBoot starts a sentry that belongs to no sandbox yet. To a sentry it brings
+	// the link, the console, and a file server's socket for each of the root disk,
+	// the guest program and, if shared, the workspace; the reply brings the
+	// sentry's statm.
+	OpBoot Op = "boot"
+	// OpAttach gives the sentry to a sandbox, and leaves it frozen. To a keeper it
+	// brings the console file and, for a restore, the files of MemoryFiles. A
+	// sentry gets all of those that gVisor wrote, and its reply brings the
+	// guest's memory.
+	OpAttach Op = "attach"
+	OpFreeze Op = "freeze"
+	OpThaw   Op = "thaw"
+	// OpSave brings the files of MemoryFiles, empty.
+	OpSave Op = "save"
+	// OpSync flushes the file systems under the root disk and the workspace.
+	OpSync Op = "sync"
+	// OpLink's reply brings the host's end of the link.
+	OpLink Op = "link"
+	// OpStatus is answered at once, even during another operation.
+	OpStatus Op = "status"
+)
+
+// The files of a saved memory. The last is the keeper's; the others are gVisor's.
+const (
+	KernelFile    = "kernel"
+	PageIndexFile = "page-index"
+	PagesFile     = "pages"
+	HeldFile      = "held"
+)
+
+// MemoryFiles is the order in which they travel.
+var MemoryFiles = []string{KernelFile, PageIndexFile, PagesFile, HeldFile}
+
+// The files in a sandbox's folder that its keeper makes.
+const (
+	LockFile   = "keeper.lock"
+	SocketFile = "keeper.sock"
+)
+
+// Request is one operation, with the part that it needs.
+type Request struct {
+	Op     Op      `json:"op"`
+	Shape  *Shape  `json:"shape,omitempty"`
+	Attach *Attach `json:"attach,omitempty"`
+}
+
+// Shape is all that gVisor must know before it boots.
+type Shape struct {
+	CPUs   int  `json:"cpus"`
+	Shared bool `json:"shared"`
+}
+
+// Attach makes a booted sentry into one sandbox. Paths are relative to the
+// keeper's working folder, which keeps them clear of overlayfs's separators.
+type Attach struct {
+	Dir       string   `json:"dir"`
+	Upper     string   `json:"upper"`
+	Work      string   `json:"work"`
+	Lower     []string `json:"lower"` // the highest first
+	Workspace []byte   `json:"workspace,omitempty"`
+	// KeepOwner gives new files in the workspace to its owner, not to the keeper.
+	KeepOwner bool   `json:"keep_owner,omitempty"`
+	Hostname  string `json:"hostname"`
+	MemoryMiB int    `json:"memory_mib"`
+}
+
+// Reply answers a Request.
+type Reply struct {
+	Error       string `json:"error,omitempty"`
+	MemoryBytes int64  `json:"memory_bytes,omitempty"`
+	CPUFeatures string `json:"cpu_features,omitempty"`
+}
+
+// HeadroomMiB is what the host allows a sandbox beyond its own memory, for its
+// kernel and keeper.
+const HeadroomMiB = 256

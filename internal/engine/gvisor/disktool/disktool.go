@@ -1,0 +1,118 @@
+// Package disktool does the work on disks that needs the guest's view of owners.
+// The engine runs it as a short-lived process in a user namespace like a keeper's.
+package disktool
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/moby/go-archive"
+	"golang.org/x/sys/unix"
+
+	"lull/internal/engine/gvisor/control"
+)
+
+// Command is the first argument with which the host's program runs Run.
+const Command = "disk-tool"
+
+// The jobs.
+const (
+	// Unpack fills the folder it is given from a tar on standard input.
+	Unpack control.Op = "unpack"
+	// Remove removes each path.
+	Remove control.Op = "remove"
+	// Measure prints a JSON object of the bytes under each path.
+	Measure control.Op = "measure"
+	// Probe mounts a disk in the empty folder it is given, and changes an owner.
+	Probe control.Op = "probe"
+)
+
+// Run does one job on paths. The job arrives once the namespace has its owners.
+func Run(paths []string) error {
+	conn, err := control.Inherited()
+	if err != nil {
+		return err
+	}
+	var job control.Request
+	if _, err := conn.Recv(&job); err != nil {
+		return err
+	}
+	switch job.Op {
+	case Unpack:
+		err = unpack(paths[0], os.Stdin)
+	case Remove:
+		for _, path := range paths {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	case Measure:
+		sizes := map[string]int64{}
+		for _, path := range paths {
+			sizes[path] = measure(path)
+		}
+		err = json.NewEncoder(os.Stdout).Encode(sizes)
+	case Probe:
+		err = probe(paths[0])
+	default:
+		err = fmt.Errorf("unknown job %q", job.Op)
+	}
+	return conn.Answer(control.Reply{}, err)
+}
+
+// unpack works inside a chroot, so that no name or link in the tar leads out.
+func unpack(dir string, tar io.Reader) error {
+	if err := errors.Join(unix.Chroot(dir), unix.Chdir("/")); err != nil {
+		return err
+	}
+	unix.Umask(0)
+	if err := archive.UntarUncompressed(tar, "/", &archive.TarOptions{InUserNS: true}); err != nil {
+		return err
+	}
+	// Padding follows the last entry, and its writer must not be cut off.
+	_, err := io.Copy(io.Discard, tar)
+	return err
+}
+
+// measure counts what it can reach: the guest may be changing the tree.
+func measure(root string) (bytes int64) {
+	linked := map[uint64]bool{}
+	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, _ error) error {
+		if entry == nil {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil {
+			if st := info.Sys().(*syscall.Stat_t); !linked[st.Ino] {
+				bytes += st.Blocks * 512
+				if st.Nlink > 1 && !entry.IsDir() {
+					linked[st.Ino] = true
+				}
+			}
+		}
+		return nil
+	})
+	return bytes
+}
+
+func probe(dir string) error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return fmt.Errorf("make mounts private: %w", err)
+	}
+	if err := errors.Join(os.Chdir(dir), os.Mkdir("lower", 0o700), os.Mkdir("upper", 0o700), os.Mkdir("work", 0o700)); err != nil {
+		return err
+	}
+	root, err := control.MountDisk([]string{"lower"}, "upper", "work")
+	if err != nil {
+		return err
+	}
+	// Debian's apt hands its downloads to a user, and its locks to nogroup.
+	const nobody = 65534
+	if err := unix.Fchownat(root, ".", nobody, nobody, 0); err != nil {
+		return fmt.Errorf("give a file to another user: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,197 @@
+// Package keeper is the small process that stands by each awake sandbox.
+//
+// It is PID 1 of the sandbox's namespaces, so killing it ends everything and
+// unmounts everything. It starts the sentry, serves it files, and holds the
+// host's end of the link. It does not depend on the host: any later host finds it
+// by its lock and its socket.
+package keeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/gvisor/share"
+	"lull/internal/unixsock"
+)
+
+type keeper struct {
+	sentry    *sentry
+	mounts    *mounts
+	workspace *share.Server // nil if isolated
+	meter     meter
+	// hold keeps the lock file open, and with it the lock.
+	hold *os.File
+
+	// busy lets one operation at a time reach the sentry.
+	busy sync.Mutex
+}
+
+// Run serves one sandbox, from the sentry and guest programs at the given paths.
+// Until the sandbox is attached it ends if the host does; after that it ends only
+// with the sentry.
+func Run(sentryProgram, guestProgram string) error {
+	// A shutting-down machine signals every process. The host needs this one to
+	// live until it has saved the sandbox.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	host, err := control.Inherited()
+	if err != nil {
+		return err
+	}
+	k := new(keeper)
+	var req control.Request
+	if _, err := host.Recv(&req); err != nil {
+		return err
+	}
+	if req.Shape == nil {
+		return errors.New("the first request must be a boot")
+	}
+	if k.sentry, err = startSentry(sentryProgram, *req.Shape); err != nil {
+		return errors.Join(err, host.Answer(control.Reply{}, err))
+	}
+	if err := host.Answer(control.Reply{}, nil); err != nil {
+		return err
+	}
+
+	files, err := host.Recv(&req)
+	if err != nil {
+		return err
+	}
+	if req.Attach == nil || len(files) == 0 {
+		return errors.New("the second request must be an attach")
+	}
+	k.sentry.copyConsole(files[0])
+	listener, err := k.attach(req.Attach, guestProgram, files[1:])
+	control.CloseFiles(files[1:]...)
+	if err != nil {
+		k.sentry.kill()
+	}
+	if err = errors.Join(err, host.Answer(control.Reply{}, err)); err != nil {
+		return err
+	}
+	_ = host.Close()
+	go k.accept(listener)
+	k.sentry.wait()
+	return nil
+}
+
+func (k *keeper) attach(a *control.Attach, guestProgram string, memory []*os.File) (*net.UnixListener, error) {
+	if err := k.lock(a.Dir + "/" + control.LockFile); err != nil {
+		return nil, err
+	}
+	listener, err := unixsock.Listen("unixpacket", a.Dir+"/"+control.SocketFile)
+	if err != nil {
+		return nil, err
+	}
+	if k.meter.keeper, err = os.Open("/proc/self/statm"); err != nil {
+		return nil, err
+	}
+	if k.mounts, err = mountAll(a, guestProgram); err != nil {
+		return nil, err
+	}
+	if k.workspace, err = k.mounts.serve(k.sentry.servers, a.KeepOwner); err != nil {
+		return nil, err
+	}
+	filter, err := compileFilter()
+	if err != nil {
+		return nil, err
+	}
+	// The sentry shares this root, and reads /proc while it boots.
+	if k.meter.sentry, err = k.sentry.awaitBoot(); err != nil {
+		return nil, err
+	}
+	if err := confine(filter); err != nil {
+		return nil, err
+	}
+
+	if len(memory) > 0 {
+		held := memory[len(memory)-1]
+		memory = memory[:len(memory)-1]
+		if k.workspace != nil {
+			end, err := k.workspace.BeginRestore(held)
+			if err != nil {
+				return nil, err
+			}
+			defer end()
+		}
+	}
+	_, passed, err := k.sentry.Call(context.Background(), control.Request{Op: control.OpAttach, Attach: a}, memory...)
+	if err != nil {
+		return nil, err
+	}
+	k.meter.guest = passed[0]
+	return listener, nil
+}
+
+// lock takes a POSIX lock, because a host can ask which process holds one.
+func (k *keeper) lock(path string) (err error) {
+	if k.hold, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	if err := unix.FcntlFlock(k.hold.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return fmt.Errorf("the sandbox is already running: %w", err)
+	}
+	return nil
+}
+
+// accept answers one request on each connection.
+func (k *keeper) accept(listener *net.UnixListener) {
+	for {
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "lull-keeper:", err)
+			return
+		}
+		go func() {
+			defer func() { _ = conn.Close() }()
+			host := control.Conn{UnixConn: conn}
+			var req control.Request
+			if files, err := host.Recv(&req); err == nil {
+				reply, passed, err := k.handle(req, files)
+				control.CloseFiles(files...)
+				_ = host.Answer(reply, err, passed...)
+			}
+		}()
+	}
+}
+
+func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Reply, passed []*os.File, err error) {
+	switch req.Op {
+	case control.OpStatus:
+		reply.MemoryBytes = k.meter.bytes()
+	case control.OpLink:
+		passed = []*os.File{k.sentry.link}
+	case control.OpSync:
+		err = k.mounts.sync()
+	case control.OpFreeze, control.OpThaw:
+		k.busy.Lock()
+		defer k.busy.Unlock()
+		err = k.sentry.Do(context.Background(), req)
+	case control.OpSave:
+		reply, err = k.save(req, files)
+	default:
+		err = fmt.Errorf("this sandbox started under an older Lull, which cannot %s", req.Op)
+	}
+	return reply, passed, err
+}
+
+func (k *keeper) save(req control.Request, files []*os.File) (control.Reply, error) {
+	if len(files) != len(control.MemoryFiles) {
+		return control.Reply{}, errors.New("a save needs every file of a saved memory")
+	}
+	k.busy.Lock()
+	defer k.busy.Unlock()
+	reply, passed, err := k.sentry.Call(context.Background(), req, files[:len(files)-1]...)
+	control.CloseFiles(passed...)
+	if err == nil && k.workspace != nil {
+		err = k.workspace.SaveHeld(files[len(files)-1])
+	}
+	return reply, err
+}

@@ -1,0 +1,126 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/unet"
+
+	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/gvisor/share"
+)
+
+// mounts holds descriptors of mounts that are attached nowhere. They outlast the
+// keeper's view of the host's files, and vanish with its last process.
+type mounts struct {
+	root, guestProgram, procSelfFD int
+	workspace, attic               int // -1 if isolated
+}
+
+func mountAll(a *control.Attach, guestProgram string) (m *mounts, err error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, fmt.Errorf("make mounts private: %w", err)
+	}
+	m = &mounts{workspace: -1, attic: -1}
+	if m.procSelfFD, err = control.DetachedTree(unix.AT_FDCWD, "/proc/self/fd", 0); err != nil {
+		return nil, err
+	}
+	if m.guestProgram, err = control.DetachedTree(unix.AT_FDCWD, guestProgram, 0); err != nil {
+		return nil, err
+	}
+	// Every sandbox of this build runs the same file.
+	if err := unix.MountSetattr(m.guestProgram, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return nil, fmt.Errorf("make the guest program read-only: %w", err)
+	}
+	if len(a.Workspace) > 0 {
+		if m.workspace, err = mountWorkspace(string(a.Workspace)); err != nil {
+			return nil, fmt.Errorf("share %s: %w", a.Workspace, err)
+		}
+		if m.attic, err = mountTmpfs(0); err != nil {
+			return nil, err
+		}
+	}
+	if m.root, err = control.MountDisk(a.Lower, a.Upper, a.Work); err != nil {
+		return nil, err
+	}
+	makeMountPoints(m.root)
+	return m, nil
+}
+
+// mountWorkspace follows no link, so the folder is the one that the host checked.
+func mountWorkspace(path string) (int, error) {
+	dir, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return -1, err
+	}
+	defer func() { _ = unix.Close(dir) }()
+	return control.DetachedTree(dir, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
+}
+
+func mountTmpfs(attributes int) (int, error) {
+	fs, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return -1, os.NewSyscallError("fsopen", err)
+	}
+	defer func() { _ = unix.Close(fs) }()
+	if err := unix.FsconfigCreate(fs); err != nil {
+		return -1, os.NewSyscallError("fsconfig", err)
+	}
+	fd, err := unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, attributes|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+	return fd, os.NewSyscallError("fsmount", err)
+}
+
+// makeMountPoints sees that a boot finds the folders it needs. Whatever a guest
+// put in the place of one is moved aside, not lost. What fails here, as on a full
+// disk, gVisor either works around or reports.
+func makeMountPoints(root int) {
+	for _, name := range []string{"dev", "proc", "sys", "workspace"} {
+		var st unix.Stat_t
+		if unix.Fstatat(root, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+				continue
+			}
+			_ = unix.Renameat(root, name, root, name+".moved-"+strconv.FormatInt(time.Now().Unix(), 10))
+		}
+		_ = unix.Mkdirat(root, name, 0o755)
+	}
+}
+
+// serve starts a file server on each socket, and returns the workspace's.
+func (m *mounts) serve(sockets []*unet.Socket, keepOwner bool) (*share.Server, error) {
+	// The guest's own umask has been applied by the time a file is made.
+	unix.Umask(0)
+	for i, root := range []int{m.root, m.guestProgram} {
+		if _, err := share.Serve(sockets[i], share.Options{Root: root, ProcSelfFD: m.procSelfFD, Direct: true}); err != nil {
+			return nil, err
+		}
+	}
+	if m.workspace < 0 {
+		return nil, nil
+	}
+	return share.Serve(sockets[2], share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, KeepOwner: keepOwner})
+}
+
+func (m *mounts) sync() error {
+	err := syncFileSystem(m.root)
+	if m.workspace >= 0 {
+		err = errors.Join(err, syncFileSystem(m.workspace))
+	}
+	return err
+}
+
+func syncFileSystem(dir int) error {
+	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOENT) {
+		// The host removed the whole workspace.
+		return nil
+	} else if err == nil {
+		err = unix.Syncfs(fd)
+		_ = unix.Close(fd)
+	}
+	return os.NewSyscallError("syncfs", err)
+}

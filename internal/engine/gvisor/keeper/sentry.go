@@ -1,0 +1,118 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/unet"
+
+	"lull/internal/engine"
+	"lull/internal/engine/gvisor/control"
+)
+
+// sentry is the keeper's hold on its one child.
+type sentry struct {
+	control.Conn
+	pid     int
+	link    *os.File       // the host's end
+	console *os.File       // where the sentry's and PID 1's output arrives
+	servers []*unet.Socket // root disk, guest program and, if shared, workspace
+
+	booted chan struct{}
+	statm  *os.File
+	err    error
+	// copied is closed when the console has ended, and so the sentry.
+	copied chan struct{}
+}
+
+// startSentry returns while the sentry is still booting.
+func startSentry(program string, shape control.Shape) (*sentry, error) {
+	s := &sentry{booted: make(chan struct{}), copied: make(chan struct{})}
+	ours, theirs, err := control.Pair(unix.SOCK_SEQPACKET)
+	if err != nil {
+		return nil, err
+	}
+	defer control.CloseFiles(theirs)
+	if s.Conn, err = control.FromFile(ours); err != nil {
+		return nil, err
+	}
+	var console [2]int
+	if err := unix.Pipe2(console[:], unix.O_CLOEXEC); err != nil {
+		return nil, os.NewSyscallError("pipe2", err)
+	}
+	s.console = os.NewFile(uintptr(console[0]), "console")
+	output := os.NewFile(uintptr(console[1]), "console")
+	s.pid, err = syscall.ForkExec(program, []string{"lull-sentry"}, &syscall.ProcAttr{
+		Env:   []string{"GOMAXPROCS=" + strconv.Itoa(max(shape.CPUs, 2)), "GODEBUG=containermaxprocs=0,memprofilerate=0"},
+		Files: control.Inherit(os.Stdin, output, output, theirs),
+		// Its root must be the keeper's, for confine to replace. In a namespace of
+		// its own it cannot name the keeper.
+		Dir: "/",
+		Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start the sentry: %w", err)
+	}
+
+	var guestLink *os.File
+	if s.link, guestLink, err = control.Pair(unix.SOCK_SEQPACKET); err != nil {
+		return nil, err
+	}
+	files := []*os.File{guestLink, output}
+	servers := 2
+	if shape.Shared {
+		servers++
+	}
+	for range servers {
+		ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return nil, os.NewSyscallError("socketpair", err)
+		}
+		server, err := unet.NewSocket(ends[0])
+		if err != nil {
+			return nil, err
+		}
+		s.servers, files = append(s.servers, server), append(files, os.NewFile(uintptr(ends[1]), "files"))
+	}
+	go func() {
+		defer close(s.booted)
+		defer control.CloseFiles(files...)
+		var passed []*os.File
+		if _, passed, s.err = s.Call(context.Background(), control.Request{Op: control.OpBoot, Shape: &shape}, files...); s.err == nil {
+			s.statm = passed[0]
+		}
+	}()
+	return s, nil
+}
+
+func (s *sentry) awaitBoot() (statm *os.File, err error) {
+	<-s.booted
+	return s.statm, s.err
+}
+
+func (s *sentry) copyConsole(to *os.File) {
+	go func() {
+		defer close(s.copied)
+		copyBounded(to, s.console, engine.MaxConsole)
+	}()
+}
+
+// wait returns once the sentry has ended and its last words are in the console.
+func (s *sentry) wait() {
+	<-s.copied
+	for {
+		if _, err := unix.Wait4(s.pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+func (s *sentry) kill() {
+	_ = unix.Kill(s.pid, unix.SIGKILL)
+	s.wait()
+}

@@ -1,0 +1,147 @@
+package gvisor
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"lull/internal/engine"
+	"lull/internal/engine/gvisor/control"
+	"lull/internal/link"
+	"lull/internal/unixsock"
+)
+
+// statusTimeout keeps one stuck keeper from holding up a listing.
+const statusTimeout = 500 * time.Millisecond
+
+// machine implements engine.Machine.
+type machine struct {
+	engine *Engine
+	id     string
+	keeper *process
+	run    run
+
+	done        chan struct{}
+	outOfMemory bool // set before done is closed
+}
+
+func (e *Engine) newMachine(id string, keeper *process, r run) *machine {
+	m := &machine{engine: e, id: id, keeper: keeper, run: r, done: make(chan struct{})}
+	go func() {
+		// A namespace's PID 1 ends last, and after its mounts.
+		<-keeper.exited
+		m.outOfMemory = r.Group.OutOfMemory()
+		e.release(id, r)
+		close(m.done)
+	}()
+	return m
+}
+
+// keeperPID returns the process that holds a sandbox's lock, or 0. The kernel
+// drops the lock with the process, so the answer is never stale.
+func (e *Engine) keeperPID(id string) int {
+	f, err := os.Open(e.path(disksDir, id, control.LockFile))
+	if err != nil {
+		return 0
+	}
+	defer control.CloseFiles(f)
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	if unix.FcntlFlock(f.Fd(), unix.F_GETLK, &lock) != nil || lock.Type == unix.F_UNLCK {
+		return 0
+	}
+	return int(lock.Pid)
+}
+
+// Adopt implements engine.Engine.
+func (e *Engine) Adopt(id string) (engine.Machine, error) {
+	pid := e.keeperPID(id)
+	if pid == 0 {
+		return nil, engine.ErrNoMachine
+	}
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if e.keeperPID(id) != pid {
+		// It ended just now, and the number may be another's.
+		_ = unix.Close(pidfd)
+		return nil, engine.ErrNoMachine
+	}
+	if err != nil {
+		return nil, os.NewSyscallError("pidfd_open", err)
+	}
+	var r run
+	if err := readJSON(e.path(runsDir, id), &r); err != nil {
+		_ = unix.Close(pidfd)
+		return nil, err
+	}
+	return e.newMachine(id, watch(pidfd), r), nil
+}
+
+// Facts implements engine.Engine.
+func (e *Engine) Facts(ctx context.Context, id string) engine.Facts {
+	facts := engine.Facts{Alive: e.keeperPID(id) != 0, Saved: e.hasMemory(id)}
+	if facts.Alive {
+		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+		defer cancel()
+		reply, _, _ := e.ask(ctx, id, control.OpStatus)
+		facts.MemoryBytes = reply.MemoryBytes
+	}
+	return facts
+}
+
+// ask makes one request of a sandbox's keeper.
+func (e *Engine) ask(ctx context.Context, id string, op control.Op, files ...*os.File) (control.Reply, []*os.File, error) {
+	conn, err := unixsock.Dial(ctx, "unixpacket", e.path(disksDir, id, control.SocketFile))
+	if errors.Is(err, unix.ECONNREFUSED) {
+		err = control.ErrGone
+	}
+	if err != nil {
+		return control.Reply{}, nil, err
+	}
+	defer func() { _ = conn.Close() }()
+	return control.Conn{UnixConn: conn}.Call(ctx, control.Request{Op: op}, files...)
+}
+
+func (m *machine) call(ctx context.Context, op control.Op, files ...*os.File) (control.Reply, error) {
+	reply, passed, err := m.engine.ask(ctx, m.id, op, files...)
+	control.CloseFiles(passed...)
+	return reply, err
+}
+
+func (m *machine) Link(ctx context.Context) (link.Conn, error) {
+	_, passed, err := m.engine.ask(ctx, m.id, control.OpLink)
+	if err != nil {
+		return nil, err
+	}
+	if len(passed) != 1 {
+		control.CloseFiles(passed...)
+		return nil, errors.New("the keeper gave no link")
+	}
+	return control.FromFile(passed[0])
+}
+
+func (m *machine) Freeze(ctx context.Context) error {
+	_, err := m.call(ctx, control.OpFreeze)
+	return err
+}
+
+func (m *machine) Thaw(ctx context.Context) error {
+	if err := m.engine.DropMemory(m.id); err != nil {
+		return err
+	}
+	_, err := m.call(ctx, control.OpThaw)
+	return err
+}
+
+func (m *machine) Kill(ctx context.Context) error {
+	if err := m.keeper.kill(ctx); err != nil {
+		return err
+	}
+	<-m.done
+	return nil
+}
+
+func (m *machine) Done() <-chan struct{} { return m.done }
+
+func (m *machine) OutOfMemory() bool { return m.outOfMemory }

@@ -1,0 +1,174 @@
+package gvisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"lull/internal/durable"
+	"lull/internal/engine/gvisor/control"
+)
+
+// directAbove is the size from which pages bypass the page cache. Cached, a large
+// image would be charged to the sandbox, and would starve its own restore.
+const directAbove = 32 << 20
+
+// memoryManifest describes a saved memory. The folder that holds it appears, by a
+// rename, only once all is synced.
+type memoryManifest struct {
+	Format      int    `json:"format"`
+	Build       string `json:"build"`
+	Arch        string `json:"arch"`
+	CPUFeatures string `json:"cpu_features"`
+	// Generation is that of the disk which this memory belongs with.
+	Generation string             `json:"generation"`
+	CPUs       int                `json:"cpus"`
+	MemoryMiB  int                `json:"memory_mib"`
+	Files      map[string]summary `json:"files"`
+}
+
+// summary shows whether a file is as it was saved.
+type summary struct {
+	Size int64 `json:"size"`
+	// CRC is left out for the pages, since reading them would slow every wake.
+	CRC uint32 `json:"crc32c,omitempty"`
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func summarize(f *os.File) (summary, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return summary{}, err
+	}
+	if filepath.Base(f.Name()) == control.PagesFile {
+		return summary{Size: info.Size()}, nil
+	}
+	sum := crc32.New(castagnoli)
+	_, err = io.Copy(sum, io.NewSectionReader(f, 0, info.Size()))
+	return summary{Size: info.Size(), CRC: sum.Sum32()}, err
+}
+
+// openMemoryFiles opens the files of control.MemoryFiles, in order.
+func openMemoryFiles(dir string, flags int, pagesSize int64) (files []*os.File, err error) {
+	for _, name := range control.MemoryFiles {
+		f, err := os.OpenFile(filepath.Join(dir, name), flags, 0o600)
+		if err != nil {
+			control.CloseFiles(files...)
+			return nil, err
+		}
+		if files = append(files, f); name == control.PagesFile && pagesSize > directAbove {
+			// A file system without direct I/O refuses, and the cache serves.
+			_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, unix.O_DIRECT)
+		}
+	}
+	return files, nil
+}
+
+// openMemory returns a sandbox's saved memory, checked against its manifest.
+func (e *Engine) openMemory(id string, disk diskManifest) (m memoryManifest, files []*os.File, err error) {
+	dir := e.path(disksDir, id, memoryDir)
+	if err := readJSON(filepath.Join(dir, manifestFile), &m); err != nil {
+		return m, nil, err
+	}
+	switch {
+	case m.Format > format:
+		return m, nil, errors.New("a newer Lull saved it")
+	case m.Generation != disk.Generation:
+		return m, nil, errors.New("it was saved with another disk")
+	case m.Arch != runtime.GOARCH:
+		return m, nil, fmt.Errorf("it was saved on %s", m.Arch)
+	}
+	if files, err = openMemoryFiles(dir, os.O_RDONLY, m.Files[control.PagesFile].Size); err != nil {
+		return m, nil, err
+	}
+	for i, name := range control.MemoryFiles {
+		if found, err := summarize(files[i]); err != nil || found != m.Files[name] {
+			control.CloseFiles(files...)
+			return m, nil, errors.Join(fmt.Errorf("%s is damaged", filepath.Join(dir, name)), err)
+		}
+	}
+	return m, files, nil
+}
+
+// Save implements engine.Machine.
+func (m *machine) Save(ctx context.Context) (err error) {
+	e := m.engine
+	disk, err := e.readDisk(m.id)
+	if err != nil {
+		return err
+	}
+	draft := e.scratch()
+	if err := os.Mkdir(draft, 0o700); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = os.RemoveAll(draft)
+		}
+	}()
+	status, err := m.call(ctx, control.OpStatus)
+	if err != nil {
+		return err
+	}
+	files, err := openMemoryFiles(draft, os.O_RDWR|os.O_CREATE|os.O_EXCL, status.MemoryBytes)
+	if err != nil {
+		return err
+	}
+	defer control.CloseFiles(files...)
+	reply, err := m.call(ctx, control.OpSave, files...)
+	if err != nil {
+		return err
+	}
+	manifest := memoryManifest{
+		Format: format, Build: m.run.Build, Arch: runtime.GOARCH, CPUFeatures: reply.CPUFeatures, Generation: disk.Generation,
+		CPUs: m.run.CPUs, MemoryMiB: m.run.MemoryMiB, Files: map[string]summary{},
+	}
+	for i, name := range control.MemoryFiles {
+		if manifest.Files[name], err = summarize(files[i]); err != nil {
+			return err
+		}
+	}
+	if err := writeJSON(filepath.Join(draft, manifestFile), manifest); err != nil {
+		return err
+	}
+	// The draft shares a file system with the disk, so this syncs both.
+	if _, err := m.call(ctx, control.OpSync); err != nil {
+		return err
+	}
+	if err := e.DropMemory(m.id); err != nil {
+		return err
+	}
+	return durable.Rename(draft, e.path(disksDir, m.id, memoryDir))
+}
+
+// DropMemory implements engine.Engine.
+func (e *Engine) DropMemory(id string) error {
+	// Removing the manifest is what retires it, and needs no free space.
+	dir := e.path(disksDir, id, memoryDir)
+	switch err := os.Remove(filepath.Join(dir, manifestFile)); {
+	case err == nil:
+		if err := durable.SyncDir(dir); err != nil {
+			return err
+		}
+	case ignoreMissing(err) != nil:
+		return err
+	}
+	// Blocks are freed at the last close, which is slow and can happen later.
+	if pages, err := os.Open(filepath.Join(dir, control.PagesFile)); err == nil {
+		defer func() { go control.CloseFiles(pages) }()
+	}
+	return os.RemoveAll(dir)
+}
+
+func (e *Engine) hasMemory(id string) bool {
+	_, err := os.Lstat(e.path(disksDir, id, memoryDir, manifestFile))
+	return err == nil
+}

@@ -1,0 +1,132 @@
+package gvisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"lull/api"
+	"lull/internal/cgroup"
+	"lull/internal/engine/gvisor/control"
+)
+
+// process is a hold on a host process that no reuse of its number can confuse.
+type process struct {
+	pidfd  *os.File
+	exited chan struct{}
+}
+
+// watch takes pidfd. Waiting costs no thread, since there may be hundreds.
+func watch(pidfd int) *process {
+	_ = unix.SetNonblock(pidfd, true)
+	p := &process{pidfd: os.NewFile(uintptr(pidfd), "pidfd"), exited: make(chan struct{})}
+	go func() {
+		defer close(p.exited)
+		defer control.CloseFiles(p.pidfd)
+		raw, _ := p.pidfd.SyscallConn()
+		_ = raw.Read(func(fd uintptr) bool {
+			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return n > 0
+		})
+		// This fails for a process that an earlier host started; init reaps that one.
+		_ = unix.Waitid(unix.P_PIDFD, pidfd, nil, unix.WEXITED, nil)
+	}()
+	return p
+}
+
+func (p *process) kill(ctx context.Context) error {
+	if raw, err := p.pidfd.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+	}
+	select {
+	case <-p.exited:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// child describes a process to start in a user namespace that has the guest's owners.
+type child struct {
+	argv          []string
+	env           []string
+	namespaces    uintptr // beside the user and mount namespaces
+	group         cgroup.Group
+	stdin, stdout *os.File // the null device if nil
+}
+
+// setUpCapabilities carry a plain user's child through exec, before its namespace
+// has a root.
+var setUpCapabilities = []uintptr{
+	unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_SYS_PTRACE, unix.CAP_SETFCAP, unix.CAP_KILL,
+	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID,
+}
+
+// start runs c in the engine's folder. The child must do nothing with files until
+// it has had a message.
+func (e *Engine) start(c child) (*process, control.Conn, error) {
+	owners, err := findOwners()
+	if err != nil {
+		return nil, control.Conn{}, err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, control.Conn{}, err
+	}
+	defer control.CloseFiles(null)
+	ours, theirs, err := control.Pair(unix.SOCK_SEQPACKET)
+	if err != nil {
+		return nil, control.Conn{}, err
+	}
+	defer control.CloseFiles(ours, theirs)
+
+	var pid, pidfd int
+	sys := &syscall.SysProcAttr{Setsid: true, PidFD: &pidfd, Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | c.namespaces}
+	if owners.rootless {
+		sys.AmbientCaps = setUpCapabilities
+	} else {
+		sys.UidMappings, sys.GidMappings = owners.uids, owners.gids
+	}
+	files := control.Inherit(orElse(c.stdin, null), orElse(c.stdout, null), os.Stderr, theirs)
+	err = c.group.Start(sys, func() (err error) {
+		pid, err = syscall.ForkExec(c.argv[0], c.argv, &syscall.ProcAttr{Dir: e.root, Env: c.env, Files: files, Sys: sys})
+		return err
+	})
+	if pid == 0 {
+		return nil, control.Conn{}, explainRefusal(fmt.Errorf("start a process in new namespaces: %w", err))
+	}
+	p := watch(pidfd)
+	if err == nil && owners.rootless {
+		err = explainRefusal(owners.mapInto(pid))
+	}
+	var conn control.Conn
+	if err == nil {
+		conn, err = control.FromFile(ours)
+	}
+	if err != nil {
+		return nil, control.Conn{}, errors.Join(err, p.kill(context.Background()))
+	}
+	return p, conn, nil
+}
+
+func orElse(f, otherwise *os.File) *os.File {
+	if f != nil {
+		return f
+	}
+	return otherwise
+}
+
+// explainRefusal names the setting that restricts user namespaces, if one does.
+func explainRefusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	if r := findRestriction(os.DirFS("/proc/sys"), os.Geteuid()); r != nil {
+		return api.Errorf(api.CodeUnsupported, "%s (%v)", r.Message, err).WithHint("%s", r.Hint)
+	}
+	return err
+}

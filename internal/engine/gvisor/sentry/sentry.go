@@ -1,0 +1,157 @@
+// Package sentry is the process that runs gVisor's kernel for one sandbox. Its
+// keeper starts it, and it takes orders from the keeper alone.
+package sentry
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"gvisor.dev/gvisor/pkg/log"
+	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
+	"gvisor.dev/gvisor/pkg/sentry/fsimpl/tmpfs"
+	"gvisor.dev/gvisor/pkg/sentry/usage"
+	"gvisor.dev/gvisor/pkg/state/statefile"
+	"gvisor.dev/gvisor/pkg/urpc"
+	"gvisor.dev/gvisor/runsc/boot"
+	"gvisor.dev/gvisor/runsc/boot/sentryapi"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"lull/internal/engine/gvisor/control"
+)
+
+type sentry struct {
+	loader  *boot.Loader
+	manager containerManager
+	spec    *specs.Spec
+	memory  uint64
+
+	// begun receives the result of the start or restore that attach began. It is
+	// nil once the guest has run.
+	begun  chan error
+	frozen bool
+}
+
+// Run answers the keeper until it hangs up.
+func Run() error {
+	keeper, err := control.Inherited()
+	if err != nil {
+		return err
+	}
+	s := &sentry{frozen: true}
+	for {
+		var req control.Request
+		files, err := keeper.Recv(&req)
+		if err != nil {
+			return err
+		}
+		var reply control.Reply
+		var passed []*os.File
+		switch req.Op {
+		case control.OpBoot:
+			passed, err = s.boot(*req.Shape, files)
+		case control.OpAttach:
+			passed, err = s.attach(req.Attach, files)
+		case control.OpFreeze:
+			err = s.freeze()
+		case control.OpThaw:
+			err = s.thaw()
+		case control.OpSave:
+			reply.CPUFeatures = strings.Join(kernelOf(s.loader).FeatureSet().FeatureNames(), ",")
+			err = s.save(files)
+		default:
+			err = fmt.Errorf("unknown operation %q", req.Op)
+		}
+		control.CloseFiles(files...)
+		if err := keeper.Answer(reply, err, passed...); err != nil {
+			return err
+		}
+	}
+}
+
+// attach readies a fresh kernel, or loads a saved one from files, and stops
+// short of letting the guest run. It returns the guest's memory.
+func (s *sentry) attach(a *control.Attach, files []*os.File) ([]*os.File, error) {
+	s.spec.Hostname, s.memory = a.Hostname, uint64(a.MemoryMiB)<<20
+	usage.MinimumTotalMemoryBytes, usage.MaximumTotalMemoryBytes = s.memory, s.memory
+	tmpfs.SetTotalHostMem(s.memory)
+	restoring := len(files) > 0
+	network := &sentryapi.CreateLinksAndRoutesArgs{LoopbackLinks: []sentryapi.LoopbackLink{sentryapi.DefaultLoopbackLink}, IsRestore: restoring}
+	if err := s.manager.SetNetworkArgs(network, nil); err != nil {
+		return nil, err
+	}
+
+	// Either call ends by signalling the loader, and returns only after thaw has
+	// run it. That gap is where the host retires the saved memory.
+	s.begun = make(chan error, 1)
+	go func() {
+		if restoring {
+			opts := &sentryapi.RestoreOpts{FilePayload: urpc.FilePayload{Files: files}, HavePagesFile: true, Background: true}
+			s.begun <- s.manager.Restore(opts, new(sentryapi.RestoreReply))
+		} else {
+			s.begun <- s.manager.StartRoot(new(containerID), nil)
+		}
+	}()
+	loaded := make(chan struct{})
+	go func() {
+		s.loader.WaitForStartSignal()
+		close(loaded)
+	}()
+	select {
+	case err := <-s.begun:
+		return nil, err
+	case <-loaded:
+		k := kernelOf(s.loader)
+		buryPipes(k)
+		return []*os.File{k.MemoryFile().File()}, nil
+	}
+}
+
+func (s *sentry) freeze() error {
+	if s.frozen {
+		return nil
+	}
+	s.frozen = true
+	return s.manager.Pause(nil, nil)
+}
+
+func (s *sentry) thaw() error {
+	if !s.frozen {
+		return nil
+	}
+	s.frozen = false
+	if s.begun == nil {
+		return s.manager.Resume(nil, nil)
+	}
+	if err := errors.Join(s.loader.Run(), <-s.begun); err != nil {
+		return err
+	}
+	s.begun = nil
+	// What gVisor warns of while it boots is about how Lull drives it.
+	log.SetTarget(log.GoogleEmitter{Writer: &log.Writer{Next: os.Stderr}})
+	go func() {
+		fmt.Fprintln(os.Stderr, "lull-sentry: the guest's PID 1 ended:", s.loader.WaitExit())
+		os.Exit(1)
+	}()
+	return nil
+}
+
+func (s *sentry) save(files []*os.File) error {
+	if !s.frozen || s.begun != nil {
+		return errors.New("only a frozen guest that has run can be saved")
+	}
+	k := kernelOf(s.loader)
+	if err := prepareUnnamedFiles(k, s.memory); err != nil {
+		return err
+	}
+	defer buryPipes(k)
+	return s.manager.Checkpoint(&controlapi.SaveOpts{
+		FilePayload:   urpc.FilePayload{Files: files},
+		HavePagesFile: true,
+		Metadata:      statefile.CompressionLevelNone.ToMetadata(),
+		// Without this a failed save would end the sandbox.
+		Resume: true,
+	}, nil)
+}

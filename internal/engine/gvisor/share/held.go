@@ -1,0 +1,107 @@
+package share
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/lisafs"
+)
+
+// copyBudget bounds the copies of open files that a save keeps, smallest first.
+const copyBudget = 64 << 20
+
+// held describes something in the folder that a saved guest holds.
+//
+// A held file is the copies, then a JSON array of these, then the array's offset
+// as 8 little-endian bytes.
+type held struct {
+	Path     []byte                `json:"path"`
+	Mode     uint32                `json:"mode"`
+	Inode    uint64                `json:"inode"`
+	Born     lisafs.StatxTimestamp `json:"born"`
+	Modified lisafs.StatxTimestamp `json:"modified"`
+	Size     int64                 `json:"size"`
+	// Copy is the offset of the file's contents, if they were kept.
+	Copy *int64 `json:"copy,omitempty"`
+
+	file *file
+}
+
+// isStill reports whether stat describes what the guest held. A folder or a link
+// is known by its path. So is a file that looks unchanged, since some file systems
+// do not keep inode numbers.
+func (h *held) isStill(stat lisafs.Statx) bool {
+	if uint32(stat.Mode)&unix.S_IFMT != h.Mode&unix.S_IFMT {
+		return false
+	}
+	return h.Mode&unix.S_IFMT != unix.S_IFREG ||
+		stat.Ino == h.Inode && stat.Btime == h.Born ||
+		int64(stat.Size) == h.Size && stat.Mtime == h.Modified
+}
+
+// SaveHeld writes what the sentry holds to out, so that a restore can stand in
+// for whatever the host has removed by then. The guest must be frozen.
+func (s *Server) SaveHeld(out *os.File) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	newest := map[string]*file{}
+	for f, serial := range s.files {
+		// Of two at one path, the older has been replaced.
+		if path := f.Node().FilePath(); serial > s.files[newest[path]] {
+			newest[path] = f
+		}
+	}
+	var all []*held
+	for path, f := range newest {
+		if stat, err := statOf(f.fd); err == nil {
+			all = append(all, &held{Path: []byte(path), Mode: uint32(stat.Mode), Inode: stat.Ino, Born: stat.Btime, Modified: stat.Mtime, Size: int64(stat.Size), file: f})
+		}
+	}
+	slices.SortFunc(all, func(a, b *held) int { return cmp.Compare(a.Size, b.Size) })
+	var end int64
+	for _, h := range all {
+		if !h.file.IsRegular() || h.file.stale || h.file.opens.Load() == 0 || end+h.Size > copyBudget {
+			continue
+		}
+		fd, err := s.reopen(h.file.fd, unix.O_RDONLY)
+		if err != nil {
+			continue
+		}
+		from := os.NewFile(uintptr(fd), string(h.Path))
+		h.Size, err = io.Copy(out, io.NewSectionReader(from, 0, h.Size))
+		_ = from.Close()
+		if err != nil {
+			return err
+		}
+		h.Copy, end = new(end), end+h.Size
+	}
+	index, err := json.Marshal(all)
+	if err == nil {
+		_, err = out.Write(binary.LittleEndian.AppendUint64(index, uint64(end)))
+	}
+	return err
+}
+
+func readHeld(in io.ReaderAt, size int64) (map[string]*held, error) {
+	var trailer [8]byte
+	var all []held
+	_, err := in.ReadAt(trailer[:], size-8)
+	if err == nil {
+		start := int64(binary.LittleEndian.Uint64(trailer[:]))
+		err = json.NewDecoder(io.NewSectionReader(in, start, size-8-start)).Decode(&all)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the list of held files: %w", err)
+	}
+	byPath := map[string]*held{}
+	for _, h := range all {
+		byPath[string(h.Path)] = &h
+	}
+	return byPath, nil
+}

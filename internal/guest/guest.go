@@ -1,0 +1,67 @@
+// Package guest is a sandbox's PID 1. It starts every command, reaps orphans and
+// answers the host over the link. It needs nothing from the image.
+package guest
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"lull/internal/link"
+)
+
+// The engine gives PID 1 the link as its standard input, and the console as its
+// standard output and error.
+const (
+	linkFD    = 0
+	consoleFD = 1
+)
+
+type guest struct {
+	children *reaper
+
+	mu    sync.Mutex
+	env   []string
+	tasks *taskGroup
+	main  *mainCommand
+}
+
+// Run serves the link. It returns only if the link fails.
+func Run() error {
+	if os.Getpid() != 1 {
+		return errors.New("this program runs only as PID 1 of a sandbox")
+	}
+	// These would end PID 1, and the sandbox with it. They are caught rather than
+	// ignored, because commands would inherit that.
+	go signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+		unix.SIGPIPE, unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSYS, unix.SIGSTKFLT)
+	g := &guest{children: newReaper()}
+	return link.Serve(os.NewFile(linkFD, "link"), g.serve)
+}
+
+func (g *guest) serve(st *link.Stream) {
+	defer st.Close()
+	var reply link.Reply
+	req, err := st.RecvRequest()
+	switch {
+	case err != nil:
+	case req.Setup != nil:
+		reply.Version, err = link.Version, g.setup(req.Setup)
+	case req.Exec != nil:
+		reply.Exit, err = g.exec(st, req.Exec)
+	case req.WaitMain != nil:
+		reply.Exit, err = g.waitMain(st)
+	case req.Shutdown != nil:
+		err = g.children.endAll(req.Shutdown.Grace, req.Shutdown.Patience)
+	default:
+		err = errors.New("this sandbox started under an older Lull and does not know the request; restart it")
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	// The host may be gone, and then nobody is waiting for the reply.
+	_ = st.SendReply(reply)
+}

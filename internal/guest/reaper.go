@@ -1,0 +1,129 @@
+package guest
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// reaper starts every child and is the only caller of wait.
+type reaper struct {
+	mu       sync.Mutex
+	started  sync.Cond
+	children map[int]*child
+	starts   int
+	// empty is closed while PID 1 is the only process.
+	empty  chan struct{}
+	ending bool
+}
+
+// child is a started command. It leads its own session and process group.
+type child struct {
+	pid      int
+	terminal bool
+	exited   chan struct{}
+	status   unix.WaitStatus // set before exited is closed
+}
+
+var errEnding = errors.New("the sandbox is shutting down")
+
+func newReaper() *reaper {
+	r := &reaper{children: map[int]*child{}, empty: make(chan struct{})}
+	r.started.L = &r.mu
+	go r.reap()
+	return r
+}
+
+func (r *reaper) start(path string, argv []string, attr *syscall.ProcAttr) (*child, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ending {
+		return nil, errEnding
+	}
+	pid, err := syscall.ForkExec(path, argv, attr)
+	if err != nil {
+		return nil, err
+	}
+	c := &child{pid: pid, terminal: attr.Sys.Setctty, exited: make(chan struct{})}
+	r.children[pid] = c
+	r.starts++
+	if r.isEmpty() {
+		r.empty = make(chan struct{})
+	}
+	r.started.Signal()
+	return c, nil
+}
+
+func (r *reaper) isEmpty() bool {
+	select {
+	case <-r.empty:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *reaper) reap() {
+	r.mu.Lock()
+	for {
+		starts := r.starts
+		r.mu.Unlock()
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		r.mu.Lock()
+		if c := r.children[pid]; c != nil {
+			delete(r.children, pid)
+			c.status = status
+			close(c.exited)
+		}
+		if errors.Is(err, unix.ECHILD) && starts == r.starts {
+			close(r.empty)
+			r.started.Wait()
+		}
+	}
+}
+
+// signal sends sig to c's process group, unless c has been reaped and its number
+// may belong to another.
+func (r *reaper) signal(c *child, sig unix.Signal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.children[c.pid] == c {
+		_ = unix.Kill(-c.pid, sig)
+	}
+}
+
+// endAll ends every other process, and then flushes the file systems.
+func (r *reaper) endAll(grace, patience time.Duration) error {
+	r.mu.Lock()
+	r.ending = true
+	empty := r.empty
+	_ = unix.Kill(-1, unix.SIGTERM)
+	for _, c := range r.children {
+		// An interactive shell ignores SIGTERM.
+		if c.terminal {
+			_ = unix.Kill(-c.pid, unix.SIGHUP)
+		}
+	}
+	_ = unix.Kill(-1, unix.SIGCONT)
+	r.mu.Unlock()
+
+	select {
+	case <-empty:
+	case <-time.After(grace):
+		_ = unix.Kill(-1, unix.SIGKILL)
+		select {
+		case <-empty:
+		case <-time.After(patience):
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.ending = false
+			return errors.New("some processes outlived SIGKILL")
+		}
+	}
+	unix.Sync()
+	return nil
+}

@@ -1,0 +1,91 @@
+package guest
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"lull/internal/link"
+)
+
+const (
+	workspace = "/workspace"
+	// ownAddress is where Debian puts a machine's own name.
+	ownAddress = "127.0.1.1"
+)
+
+func (g *guest) setup(s *link.Setup) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.tasks == nil {
+		tasks, err := newTaskGroup(s.MaxTasks)
+		if err != nil {
+			return fmt.Errorf("limit processes: %w", err)
+		}
+		g.tasks = tasks
+	}
+	g.env = s.Env
+	if err := unix.Sethostname([]byte(s.Hostname)); err != nil {
+		return fmt.Errorf("set the host name: %w", err)
+	}
+	// A full or damaged disk must not stop a boot: that is how files are rescued.
+	if err := nameHost(s.Hostname); err != nil {
+		fmt.Fprintln(os.Stderr, "lull-guest:", err)
+	}
+	if len(s.Main) > 0 && g.main == nil {
+		g.main = g.startMain(s.Main)
+	}
+	return nil
+}
+
+// nameHost makes the sandbox's name resolve.
+func nameHost(name string) error {
+	if err := editFile("/etc/hosts", func(old string) string { return hostsWith(old, name) }); err != nil {
+		return err
+	}
+	return editFile("/etc/hostname", func(string) string { return name + "\n" })
+}
+
+// hostsWith returns a hosts file in which name is the machine's own name. It
+// keeps the user's other lines.
+func hostsWith(hosts, name string) string {
+	if hosts == "" {
+		hosts = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+	}
+	const mark = " # set by Lull"
+	own := ownAddress + "\t" + name + mark + "\n"
+	var out strings.Builder
+	for line := range strings.Lines(hosts) {
+		if line = strings.TrimSuffix(line, "\n"); strings.HasSuffix(line, mark) {
+			out.WriteString(own)
+			own = ""
+		} else {
+			out.WriteString(line + "\n")
+		}
+	}
+	return out.String() + own
+}
+
+// editFile replaces a small regular file if edit changes it. Anything else at
+// path is the user's doing, and is left alone.
+func editFile(path string, edit func(string) string) error {
+	var old []byte
+	if info, err := os.Lstat(path); err == nil {
+		if !info.Mode().IsRegular() || info.Size() > 1<<20 {
+			return nil
+		}
+		if old, err = os.ReadFile(path); err != nil {
+			return err
+		}
+	}
+	text := edit(string(old))
+	if text == string(old) {
+		return nil
+	}
+	if err := os.WriteFile(path+".lull", []byte(text), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(path+".lull", path)
+}

@@ -1,0 +1,60 @@
+package guest
+
+import (
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const cgroupRoot = "/sys/fs/cgroup"
+
+// taskGroup is a cgroup of the guest's own kernel. Every command runs in one,
+// and PID 1 outside, so that the process limit can never starve PID 1.
+type taskGroup struct {
+	path string
+	fd   int
+}
+
+func newTaskGroup(maxTasks int) (*taskGroup, error) {
+	if err := unix.Mount("cgroup2", cgroupRoot, "cgroup2", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+		return nil, &os.PathError{Op: "mount", Path: cgroupRoot, Err: err}
+	}
+	if err := writeControl(cgroupRoot+"/cgroup.subtree_control", "+pids"); err != nil {
+		return nil, err
+	}
+	group, err := makeTaskGroup(cgroupRoot + "/commands")
+	if err != nil {
+		return nil, err
+	}
+	return group, writeControl(group.path+"/pids.max", strconv.Itoa(maxTasks))
+}
+
+func makeTaskGroup(path string) (*taskGroup, error) {
+	if err := os.Mkdir(path, 0o755); err != nil {
+		return nil, err
+	}
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return &taskGroup{path, fd}, err
+}
+
+// kill ends every process in the group, even those that left their session.
+func (t *taskGroup) kill() error { return writeControl(t.path+"/cgroup.kill", "1") }
+
+// release removes the group, unless processes still use it.
+func (t *taskGroup) release() {
+	_ = unix.Close(t.fd)
+	_ = unix.Rmdir(t.path)
+}
+
+func writeControl(path, value string) error {
+	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		_, err = unix.Write(fd, []byte(value))
+		_ = unix.Close(fd)
+	}
+	if err != nil {
+		return &os.PathError{Op: "write", Path: path, Err: err}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+// Package home names the files of a store. docs/store.md describes them.
+package home
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Home is the absolute path of a store.
+type Home string
+
+// Default returns $LULL_HOME, or else lull in the user's data folder.
+func Default() (Home, error) {
+	if dir := os.Getenv("LULL_HOME"); dir != "" {
+		return At(dir)
+	}
+	if data := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(data) {
+		return At(filepath.Join(data, "lull"))
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("no place for the store: set LULL_HOME: %w", err)
+	}
+	return At(filepath.Join(user, ".local", "share", "lull"))
+}
+
+// At returns the store in dir.
+func At(dir string) (Home, error) {
+	abs, err := filepath.Abs(dir)
+	return Home(abs), err
+}
+
+// Make makes the store if it is missing, and makes it private either way.
+func (h Home) Make() error {
+	if err := os.MkdirAll(string(h), 0o700); err != nil {
+		return err
+	}
+	return os.Chmod(string(h), 0o700)
+}
+
+func (h Home) join(parts ...string) string {
+	return filepath.Join(append([]string{string(h)}, parts...)...)
+}
+
+// Socket is where the host serves the API.
+func (h Home) Socket() string { return h.join("host.sock") }
+
+// Log is the host's log.
+func (h Home) Log() string { return h.join("host.log") }
+
+// HostLock is locked for as long as a host lives.
+func (h Home) HostLock() string { return h.join("host.lock") }
+
+// StartLock is locked by a command that is starting a host.
+func (h Home) StartLock() string { return h.join("start.lock") }
+
+// Database holds the records.
+func (h Home) Database() string { return h.join("lull.db") }
+
+// Builds holds a folder for each build of Lull that the store needs.
+func (h Home) Builds() string { return h.join("builds") }
+
+// Consoles holds the console of each kept boot of one sandbox.
+func (h Home) Consoles(id string) string { return h.join("consoles", id) }
+
+// Engine is an engine's own folder.
+func (h Home) Engine(name string) string { return h.join(name) }
