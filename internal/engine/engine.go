@@ -3,7 +3,7 @@
 // An engine boots, freezes, saves, restores and kills, and owns the disks and
 // saved memory that go with that. It knows no states and no policy, and its
 // callers see none of its paths. Calls about one sandbox never overlap, apart
-// from Facts and DiskUsage. Package enginetest holds an engine to this contract.
+// from those that only look. Package enginetest holds an engine to this contract.
 package engine
 
 import (
@@ -47,7 +47,9 @@ type Engine interface {
 	// does not need the machine to answer.
 	Adopt(id string) (Machine, error)
 	// Facts looks at a sandbox without disturbing it.
-	Facts(ctx context.Context, id string) Facts
+	Facts(id string) Facts
+	// MemoryHeld returns the bytes of host memory that a sandbox's machine holds.
+	MemoryHeld(ctx context.Context, id string) int64
 
 	// Tidy clears what an interrupted host left, and returns the builds of Lull
 	// that some machine or saved memory needs. No other call may overlap it.
@@ -95,9 +97,8 @@ const MaxConsole = 2 << 20
 
 // Facts is what is true of a sandbox on this machine now.
 type Facts struct {
-	Alive       bool // it has a machine
-	Saved       bool // it has saved memory
-	MemoryBytes int64
+	Alive bool // it has a machine
+	Saved bool // it has saved memory
 }
 
 // ErrNoMachine means that a sandbox has no processes.

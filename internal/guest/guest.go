@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +23,8 @@ const (
 
 type guest struct {
 	children *reaper
+	// execs is read-locked by each exec until it has sent its reply.
+	execs sync.RWMutex
 
 	mu    sync.Mutex
 	env   []string
@@ -38,6 +41,11 @@ func Run() error {
 	// ignored, because commands would inherit that.
 	go signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGPIPE, unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSYS, unix.SIGSTKFLT)
+	// A thread that blocks in a system call keeps Go's monitor busy, which under
+	// gVisor slows every command. So PID 1 waits only in the runtime's poller.
+	if err := unix.SetNonblock(linkFD, true); err != nil {
+		return err
+	}
 	g := &guest{children: newReaper()}
 	return link.Serve(os.NewFile(linkFD, "link"), g.serve)
 }
@@ -51,11 +59,13 @@ func (g *guest) serve(st *link.Stream) {
 	case req.Setup != nil:
 		reply.Version, err = link.Version, g.setup(req.Setup)
 	case req.Exec != nil:
+		g.execs.RLock()
+		defer g.execs.RUnlock()
 		reply.Exit, err = g.exec(st, req.Exec)
 	case req.WaitMain != nil:
 		reply.Exit, err = g.waitMain(st)
 	case req.Shutdown != nil:
-		err = g.children.endAll(req.Shutdown.Grace, req.Shutdown.Patience)
+		err = g.shutdown(req.Shutdown)
 	default:
 		err = errors.New("this sandbox started under an older Lull and does not know the request; restart it")
 	}
@@ -64,4 +74,22 @@ func (g *guest) serve(st *link.Stream) {
 	}
 	// The host may be gone, and then nobody is waiting for the reply.
 	_ = st.SendReply(reply)
+}
+
+func (g *guest) shutdown(s *link.Shutdown) error {
+	if err := g.children.endAll(s.Grace, s.Patience); err != nil {
+		return err
+	}
+	// Callers should hear how their commands ended, unless they have stopped reading.
+	told := make(chan struct{})
+	go func() {
+		g.execs.Lock()
+		defer g.execs.Unlock()
+		close(told)
+	}()
+	select {
+	case <-told:
+	case <-time.After(time.Second):
+	}
+	return nil
 }

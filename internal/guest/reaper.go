@@ -2,6 +2,8 @@ package guest
 
 import (
 	"errors"
+	"os"
+	"os/signal"
 	"sync"
 	"syscall"
 	"time"
@@ -12,9 +14,7 @@ import (
 // reaper starts every child and is the only caller of wait.
 type reaper struct {
 	mu       sync.Mutex
-	started  sync.Cond
 	children map[int]*child
-	starts   int
 	// empty is closed while PID 1 is the only process.
 	empty  chan struct{}
 	ending bool
@@ -32,8 +32,14 @@ var errEnding = errors.New("the sandbox is shutting down")
 
 func newReaper() *reaper {
 	r := &reaper{children: map[int]*child{}, empty: make(chan struct{})}
-	r.started.L = &r.mu
-	go r.reap()
+	close(r.empty)
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, unix.SIGCHLD)
+	go func() {
+		for range exits {
+			r.reap()
+		}
+	}()
 	return r
 }
 
@@ -49,11 +55,9 @@ func (r *reaper) start(path string, argv []string, attr *syscall.ProcAttr) (*chi
 	}
 	c := &child{pid: pid, terminal: attr.Sys.Setctty, exited: make(chan struct{})}
 	r.children[pid] = c
-	r.starts++
 	if r.isEmpty() {
 		r.empty = make(chan struct{})
 	}
-	r.started.Signal()
 	return c, nil
 }
 
@@ -66,22 +70,23 @@ func (r *reaper) isEmpty() bool {
 	}
 }
 
+// reap collects every child that has exited.
 func (r *reaper) reap() {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	for {
-		starts := r.starts
-		r.mu.Unlock()
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
-		r.mu.Lock()
+		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WNOHANG, nil)
 		if c := r.children[pid]; c != nil {
 			delete(r.children, pid)
 			c.status = status
 			close(c.exited)
 		}
-		if errors.Is(err, unix.ECHILD) && starts == r.starts {
+		if errors.Is(err, unix.ECHILD) && !r.isEmpty() {
 			close(r.empty)
-			r.started.Wait()
+		}
+		if pid <= 0 {
+			return
 		}
 	}
 }

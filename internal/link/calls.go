@@ -119,7 +119,8 @@ func (st *Stream) RecvRequest() (Request, error) {
 		}
 		if m.Kind == KindRequestEnd {
 			var req Request
-			return req, json.Unmarshal(data, &req)
+			err = json.Unmarshal(data, &req)
+			return req, err
 		}
 		data = append(data, m.Data...)
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // maxPath is the longest path that a socket address holds.
@@ -22,6 +23,11 @@ func Dial(ctx context.Context, network, path string) (*net.UnixConn, error) {
 		}
 		return conn.(*net.UnixConn), nil
 	})
+}
+
+// IsAbsent reports whether Dial failed because nothing listens at the path.
+func IsAbsent(err error) bool {
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // Listen replaces whatever is at path with a socket. Closing it leaves the file.

@@ -79,21 +79,22 @@ func (e *Engine) Adopt(id string) (engine.Machine, error) {
 }
 
 // Facts implements engine.Engine.
-func (e *Engine) Facts(ctx context.Context, id string) engine.Facts {
-	facts := engine.Facts{Alive: e.keeperPID(id) != 0, Saved: e.hasMemory(id)}
-	if facts.Alive {
-		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-		defer cancel()
-		reply, _, _ := e.ask(ctx, id, control.OpStatus)
-		facts.MemoryBytes = reply.MemoryBytes
-	}
-	return facts
+func (e *Engine) Facts(id string) engine.Facts {
+	return engine.Facts{Alive: e.keeperPID(id) != 0, Saved: e.hasMemory(id)}
+}
+
+// MemoryHeld implements engine.Engine.
+func (e *Engine) MemoryHeld(ctx context.Context, id string) int64 {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	reply, _, _ := e.ask(ctx, id, control.OpStatus)
+	return reply.MemoryBytes
 }
 
 // ask makes one request of a sandbox's keeper.
 func (e *Engine) ask(ctx context.Context, id string, op control.Op, files ...*os.File) (control.Reply, []*os.File, error) {
 	conn, err := unixsock.Dial(ctx, "unixpacket", e.path(disksDir, id, control.SocketFile))
-	if errors.Is(err, unix.ECONNREFUSED) {
+	if unixsock.IsAbsent(err) {
 		err = control.ErrGone
 	}
 	if err != nil {

@@ -1,0 +1,54 @@
+# `make run` and `make test` work on a fresh machine. See README.md.
+
+PREFIX ?= /usr/local
+
+# gVisor needs this exact Go, and any newer than 1.21 fetches it.
+export GOTOOLCHAIN := go1.27.3
+# The programs run in empty roots and inside any image.
+export CGO_ENABLED := 0
+
+GO_BUILD := scripts/go build -trimpath -buildvcs=false -ldflags='-s -w'
+PROGRAMS := cmd/lull/programs
+LINTER := bin/tools/golangci-lint
+
+.PHONY: build run test lint fuzz bench install clean
+
+build:
+	$(GO_BUILD) -o $(PROGRAMS)/ ./cmd/lull-host ./cmd/lull-keeper ./cmd/lull-sentry ./cmd/lull-guest
+	cat $(PROGRAMS)/lull-* | sha256sum | cut -c1-16 > $(PROGRAMS)/id
+	$(GO_BUILD) -o bin/lull ./cmd/lull
+
+run: build
+	@scripts/set-up
+	@bin/lull new
+
+# One package at a time: several measure idle cost, or count the host's processes.
+test: build
+	@scripts/set-up
+	scripts/go test -p 1 -count=1 -timeout 15m ./...
+
+lint: $(LINTER)
+	$(LINTER) run
+	scripts/go mod tidy -diff
+	GOARCH=arm64 scripts/go build ./...
+	shellcheck scripts/* bench/build-stock .ci/run
+
+fuzz:
+	scripts/fuzz
+
+bench: build bin/stock/runsc
+	@scripts/set-up
+	scripts/go run ./bench -lull bin/lull -runsc bin/stock/runsc $(BENCH)
+
+install: build
+	install -D -m 755 bin/lull "$(DESTDIR)$(PREFIX)/bin/lull"
+
+clean:
+	rm -rf bin $(PROGRAMS)/lull-* $(PROGRAMS)/id
+
+$(LINTER):
+	GOBIN="$(CURDIR)/bin/tools" scripts/go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+bin/stock/runsc: go.mod bench/build-stock
+	@scripts/install-packages cc:gcc /usr/include/linux/fcntl.h:linux-libc-dev
+	bench/build-stock bin/stock

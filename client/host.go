@@ -1,0 +1,86 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+
+	"lull/api"
+)
+
+// Status describes the host.
+func (c *Client) Status(ctx context.Context) (api.HostStatus, error) {
+	return call[api.HostStatus](ctx, c, http.MethodGet, "/host", nil)
+}
+
+// StopHost hibernates every sandbox that holds memory, and stops the host.
+func (c *Client) StopHost(ctx context.Context) (api.HostStopped, error) {
+	return call[api.HostStopped](ctx, c, http.MethodPost, "/host/stop", nil)
+}
+
+// Doctor checks what sandboxes need of the host's machine.
+func (c *Client) Doctor(ctx context.Context) ([]api.Check, error) {
+	return call[[]api.Check](ctx, c, http.MethodGet, "/doctor", nil)
+}
+
+// Settings lists the configuration.
+func (c *Client) Settings(ctx context.Context) ([]api.Setting, error) {
+	return call[[]api.Setting](ctx, c, http.MethodGet, "/config", nil)
+}
+
+// Setting returns one setting.
+func (c *Client) Setting(ctx context.Context, key string) (api.Setting, error) {
+	return call[api.Setting](ctx, c, http.MethodGet, "/config"+segment(key), nil)
+}
+
+// Configure changes one setting.
+func (c *Client) Configure(ctx context.Context, key, value string) (api.Setting, error) {
+	return call[api.Setting](ctx, c, http.MethodPut, "/config"+segment(key), map[string]string{"value": value})
+}
+
+// Images lists the prepared images.
+func (c *Client) Images(ctx context.Context) ([]api.Image, error) {
+	return call[[]api.Image](ctx, c, http.MethodGet, "/images", nil)
+}
+
+// Bake prepares an image, unless it is ready. If ctx ends first, the work goes on.
+func (c *Client) Bake(ctx context.Context, image string) (api.Image, error) {
+	return call[api.Image](ctx, c, http.MethodPost, "/images"+segment(image)+"/bake", nil)
+}
+
+// Events is a subscription to what the host does.
+type Events struct {
+	body  io.ReadCloser
+	lines *bufio.Scanner
+}
+
+// Events subscribes to one sandbox's events, or to all if name is empty. Nothing
+// that happens after it returns is missed.
+func (c *Client) Events(ctx context.Context, name string) (*Events, error) {
+	body, err := c.open(ctx, http.MethodGet, "/events?sandbox="+url.QueryEscape(name), nil)
+	if err != nil {
+		return nil, err
+	}
+	return &Events{body, bufio.NewScanner(body)}, nil
+}
+
+// Next waits for an event. It returns io.EOF when the host stops.
+func (e *Events) Next() (event api.Event, err error) {
+	for e.lines.Scan() {
+		if data, ok := bytes.CutPrefix(e.lines.Bytes(), []byte("data: ")); ok {
+			err = json.Unmarshal(data, &event)
+			return event, err
+		}
+	}
+	if err := e.lines.Err(); err != nil {
+		return event, transportError(err)
+	}
+	return event, io.EOF
+}
+
+// Close ends the subscription.
+func (e *Events) Close() error { return e.body.Close() }

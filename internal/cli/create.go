@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"lull/api"
+	"lull/internal/units"
+)
+
+// resources is the options that create and set share.
+type resources struct {
+	flags              *pflag.FlagSet
+	cpus               int
+	memory, disk, idle string
+}
+
+func (r *resources) register(flags *pflag.FlagSet) {
+	r.flags = flags
+	flags.IntVar(&r.cpus, "cpus", 0, "the most CPUs that it may use")
+	flags.StringVar(&r.memory, "memory", "", "the most memory that it may use, such as 512M or 2G")
+	flags.StringVar(&r.disk, "disk", "", "the size of its disk (recorded, not enforced)")
+	flags.StringVar(&r.idle, "idle", "", "how long it may idle before it dozes, or never (recorded, not enforced)")
+}
+
+func (r *resources) changes() (req api.SetRequest, err error) {
+	if r.flags.Changed("cpus") {
+		req.CPUs = &r.cpus
+	}
+	if r.flags.Changed("idle") {
+		req.Idle = &r.idle
+	}
+	if req.MemoryMiB, err = r.size("memory", r.memory); err == nil {
+		req.DiskMiB, err = r.size("disk", r.disk)
+	}
+	return req, err
+}
+
+func (r *resources) size(flag, text string) (*int, error) {
+	if !r.flags.Changed(flag) {
+		return nil, nil
+	}
+	mib, err := units.ParseMiB(text)
+	if err != nil {
+		return nil, api.Errorf(api.CodeInvalid, "--%s: %v", flag, err).WithHint("try --%s 2G", flag)
+	}
+	return &mib, nil
+}
+
+func parseEnv(entries []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, entry := range entries {
+		name, value, ok := strings.Cut(entry, "=")
+		if !ok {
+			return nil, api.Errorf(api.CodeInvalid, "--env %s has no value", entry).WithHint(`--env %s="$%[1]s"`, entry)
+		}
+		env[name] = value
+	}
+	return env, nil
+}
+
+// refuseEmpty catches an unset shell variable, which the API would read as "the default".
+func refuseEmpty(flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+			return usageError("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// absolute resolves a folder as a shell would have, including in --workspace=~/x.
+func absolute(dir string) (string, error) {
+	if dir == "~" || strings.HasPrefix(dir, "~/") {
+		home, err := os.UserHomeDir()
+		return home + dir[1:], err
+	}
+	if filepath.IsAbs(dir) {
+		return dir, nil
+	}
+	// Joining would cancel ".." against a link before the host has followed it.
+	wd, err := os.Getwd()
+	return wd + "/" + dir, err
+}
+
+func (a *app) createCommand() *cobra.Command {
+	var (
+		cmd      *cobra.Command
+		req      = api.CreateRequest{Start: new(false)}
+		limits   resources
+		env      []string
+		isolated bool
+	)
+	cmd = a.command("create NAME [-- CMD...]", "Make a sandbox, stopped unless --start", func(ctx context.Context, args []string) error {
+		switch dash := cmd.ArgsLenAtDash(); {
+		case dash == 0 || args[0] == "":
+			return usageError("NAME is missing")
+		case len(args) > 1 && dash != 1:
+			return api.Errorf(api.CodeInvalid, "unexpected argument %q", args[1]).WithHint("put a main command after --")
+		case isolated && req.Workspace != "":
+			return usageError("--workspace and --isolated exclude each other")
+		}
+		changes, err := limits.changes()
+		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "engine", "idle")); err != nil {
+			return err
+		}
+		req.Name, req.Command, req.CPUs, req.MemoryMiB, req.DiskMiB, req.Idle = args[0], args[1:], changes.CPUs, changes.MemoryMiB, changes.DiskMiB, limits.idle
+		if req.Env, err = parseEnv(env); err == nil && req.Workspace != "" {
+			req.Workspace, err = absolute(req.Workspace)
+		}
+		if err != nil {
+			return err
+		}
+		began := time.Now()
+		sandbox, err := a.create(ctx, req)
+		if err != nil {
+			return err
+		}
+		if !a.json && (req.DiskMiB != nil || req.Idle != "" && req.Idle != units.Never) {
+			note("--disk and --idle are recorded, but this version does not enforce them")
+		}
+		return a.answerState(sandbox, began)
+	})
+	cmd.Long = cmd.Short + ".\n\nCMD is the main command: when it exits, the sandbox is completed or failed."
+	flags := cmd.Flags()
+	flags.StringVar(&req.Image, "image", "", "the image to start from (default: the setting defaults.image)")
+	flags.StringVar(&req.Engine, "engine", "", "the engine to run on (default: the setting defaults.engine)")
+	flags.StringVar(&req.Workspace, "workspace", "", "a host folder to share at /workspace; made if missing")
+	flags.BoolVar(&isolated, "isolated", false, "share no folder (the default)")
+	limits.register(flags)
+	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE for every command")
+	flags.BoolVar(req.Start, "start", false, "start it now")
+	flags.BoolVar(&req.Prepare, "prepare", false, "prepare its image now, and leave it stopped")
+	return cmd
+}
+
+func (a *app) create(ctx context.Context, req api.CreateRequest) (api.Sandbox, error) {
+	return watch(ctx, a, req.Name, "creating "+cmp.Or(req.Name, "a sandbox"), func() (api.Sandbox, error) { return a.host().Create(ctx, req) })
+}
+
+// newAnswer is what new prints as JSON.
+type newAnswer struct {
+	Name         string    `json:"name"`
+	Image        string    `json:"image"`
+	Workspace    string    `json:"workspace"`
+	State        api.State `json:"state"`
+	Session      *string   `json:"session"`
+	Milliseconds int64     `json:"milliseconds"`
+}
+
+func (a *app) newCommand() *cobra.Command {
+	var (
+		cmd              *cobra.Command
+		req              api.CreateRequest
+		isolated, detach bool
+	)
+	cmd = a.command("new", "Make and start a sandbox with every default, and open a shell in it", func(ctx context.Context, _ []string) error {
+		if err := refuseEmpty(cmd.Flags(), "name", "image"); err != nil {
+			return err
+		}
+		began := time.Now()
+		req.ProjectFolder = !isolated
+		s, err := a.create(ctx, req)
+		if err != nil {
+			return err
+		}
+		answer := newAnswer{Name: s.Name, Image: s.Image, Workspace: s.Workspace, State: s.State, Milliseconds: time.Since(began).Milliseconds()}
+		if err := a.answer(answer, "%s · %s · %s", s.Name, s.Image, cmp.Or(s.Workspace, "isolated")); err != nil || a.json {
+			return err
+		}
+		if !detach && isTerminal(os.Stdin) && isTerminal(os.Stdout) {
+			if _, err := a.stream(ctx, s.ID, api.ExecRequest{Argv: []string{"bash", "-l"}}, true, true); err != nil {
+				return err
+			}
+		}
+		// It is named as the user ran it, since it may not be on their PATH.
+		_, err = fmt.Printf("To get in: %s exec -it %s -- bash\n", os.Args[0], s.Name)
+		return err
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&req.Image, "image", "", "the image to start from (default: the setting defaults.image)")
+	flags.StringVar(&req.Name, "name", "", "its name (default: the next free IMAGE-sandbox[-N])")
+	flags.BoolVar(&isolated, "isolated", false, "share no folder")
+	flags.BoolVarP(&detach, "detach", "d", false, "open no shell")
+	return cmd
+}
+
+func (a *app) setCommand() *cobra.Command {
+	var (
+		cmd    *cobra.Command
+		limits resources
+		name   string
+	)
+	cmd = a.command("set NAME", "Change a sandbox's name or limits", func(ctx context.Context, args []string) error {
+		req, err := limits.changes()
+		if err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("name") {
+			req.Name = &name
+		}
+		if req == (api.SetRequest{}) {
+			return usageError("nothing to change: give --name, --cpus, --memory, --disk or --idle")
+		}
+		result, err := a.host().Set(ctx, args[0], req)
+		if err != nil {
+			return err
+		}
+		changed := map[string]string{
+			"name": "name " + result.Name, "cpus": fmt.Sprint("cpus ", result.CPUs), "idle": "idle " + result.Idle,
+			"memory_mib": "memory " + formatSize(int64(result.MemoryMiB)<<20), "disk_mib": "disk " + formatSize(int64(result.DiskMiB)<<20),
+		}
+		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
+		var lines []string
+		for _, field := range slices.Sorted(maps.Keys(result.Applies)) {
+			lines = append(lines, changed[field]+": "+when[result.Applies[field]])
+		}
+		return a.answer(result, "%s", strings.Join(lines, "\n"))
+	})
+	limits.register(cmd.Flags())
+	cmd.Flags().StringVar(&name, "name", "", "a new name")
+	return cmd
+}

@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"lull/api"
+	"lull/client"
+	"lull/internal/launch"
+)
+
+func (a *app) hostCommand() *cobra.Command {
+	return group("host", "See, start or stop the background process",
+		a.command("status", "Say whether a host is running, and what it holds", func(ctx context.Context, _ []string) error { return a.status(ctx, a.look()) }),
+		a.command("start", "Start the host; any command that needs it does", func(ctx context.Context, _ []string) error { return a.status(ctx, a.host()) }),
+		a.command("stop", "Hibernate everything, and stop the host", func(ctx context.Context, _ []string) error { return a.stopHost(ctx) }),
+	)
+}
+
+func (a *app) status(ctx context.Context, c *client.Client) error {
+	status, err := c.Status(ctx)
+	if err != nil {
+		return err
+	}
+	text := "no host is running for " + status.Store
+	if status.Running {
+		text = fmt.Sprintf("the host of %s is running: pid %d, since %s", status.Store, status.PID, formatTime(status.StartedAt))
+	}
+	var counts []string
+	for _, state := range slices.Sorted(maps.Keys(status.Sandboxes)) {
+		counts = append(counts, fmt.Sprint(status.Sandboxes[state], " ", state))
+	}
+	if len(counts) > 0 {
+		text += "\nsandboxes: " + strings.Join(counts, ", ")
+	}
+	if status.MemoryBytes > 0 {
+		text += ", holding " + formatSize(status.MemoryBytes)
+	}
+	return a.answer(status, "%s", text)
+}
+
+func (a *app) stopHost(ctx context.Context) error {
+	status, err := a.look().Status(ctx)
+	if err == nil && !status.Running && status.MemoryBytes > 0 {
+		// A killed host left sandboxes running, and it takes a host to save them.
+		status, err = a.host().Status(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	result := api.HostStopped{Hibernated: []string{}, Failed: map[string]string{}}
+	if !status.Running {
+		return a.answer(result, "no host is running")
+	}
+	c, shown := a.connect(a.launcher.Existing), make(chan struct{})
+	events := follow(ctx, c, "")
+	go func() {
+		defer close(shown)
+		for event := range events {
+			if event.Reason == api.ReasonHostStop && event.To == api.Hibernated && !a.json {
+				fmt.Println(event.Name, "is hibernated")
+			}
+		}
+	}()
+	// It may have gone idle just now.
+	if stopped, err := c.StopHost(ctx); err == nil {
+		result = stopped
+	} else if !errors.Is(err, launch.ErrNoHost) {
+		return err
+	}
+	<-shown
+	launch.AwaitExit(status.PID)
+	if err := a.answer(result, "the host has stopped; %s hibernated", plural(len(result.Hibernated), "sandbox", "sandboxes")); err != nil || len(result.Failed) == 0 {
+		return err
+	}
+	return api.Errorf(api.CodeInternal, "%s could not be saved, and will run on:\n%s", plural(len(result.Failed), "sandbox", "sandboxes"),
+		strings.Join(slices.Sorted(maps.Values(result.Failed)), "\n")).WithHint("put that right, then: lull host stop")
+}
+
+func (a *app) imageCommand() *cobra.Command {
+	bake := a.command("bake IMAGE", "Prepare an image ahead of its first use", func(ctx context.Context, args []string) error {
+		image, err := watch(ctx, a, args[0], "preparing the "+args[0]+" image", func() (api.Image, error) { return a.host().Bake(ctx, args[0]) })
+		if err != nil {
+			return err
+		}
+		return a.answer(image, "%s is ready (%s)", image.Name, formatSize(image.Bytes))
+	})
+	list := a.command("ls", "List the prepared images", func(ctx context.Context, _ []string) error {
+		images, err := a.look().Images(ctx)
+		if err != nil {
+			return err
+		}
+		return answerTable(a, images, "NAME\tBUILD\tSIZE\tBUILT", func(i api.Image) []string {
+			return []string{i.Name, i.Build, formatSize(i.Bytes), formatTime(i.BuiltAt)}
+		})
+	})
+	list.Aliases = []string{"list"}
+	return group("image", "Prepare and list images", bake, list)
+}
+
+func (a *app) configCommand() *cobra.Command {
+	get := a.command("get KEY", "Print a setting", func(ctx context.Context, args []string) error {
+		setting, err := a.look().Setting(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.answer(setting, "%s", setting.Value)
+	})
+	set := a.command("set KEY VALUE", "Change a setting", func(ctx context.Context, args []string) error {
+		setting, err := a.host().Configure(ctx, args[0], args[1])
+		if err != nil {
+			return err
+		}
+		return a.answer(setting, "%s is %s", setting.Key, setting.Value)
+	})
+	list := a.command("ls", "List the settings", func(ctx context.Context, _ []string) error {
+		all, err := a.look().Settings(ctx)
+		if err != nil {
+			return err
+		}
+		return answerTable(a, all, "KEY\tVALUE\tABOUT", func(s api.Setting) []string { return []string{s.Key, s.Value, s.About} })
+	})
+	list.Aliases = []string{"list"}
+	return group("config", "Read and change settings", get, set, list)
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	return a.command("doctor", "Check this machine, and name the fix for what is wrong", func(ctx context.Context, _ []string) error {
+		checks, err := a.look().Doctor(ctx)
+		if err != nil {
+			return err
+		}
+		marks := map[api.CheckStatus]string{api.CheckOK: "✓", api.CheckWarning: "!", api.CheckFailed: "✕"}
+		var lines []string
+		for _, check := range checks {
+			if lines = append(lines, fmt.Sprintf("%s %-10s  %s", marks[check.Status], check.Name, check.Detail)); check.Fix != "" {
+				lines = append(lines, fmt.Sprintf("%-12s  fix: %s", "", check.Fix))
+			}
+		}
+		err = a.answer(checks, "%s", strings.Join(lines, "\n"))
+		if err == nil && slices.ContainsFunc(checks, func(c api.Check) bool { return c.Status == api.CheckFailed }) {
+			return exitCode(exitFailed)
+		}
+		return err
+	})
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"lull/api"
+	"lull/client"
+)
+
+// quietFor is how long work may take before a terminal shows progress.
+const quietFor = 300 * time.Millisecond
+
+// watch runs work, showing on standard error what the host does for the sandbox
+// name meanwhile: every event with -v, and one changing line on a terminal.
+func watch[T any](ctx context.Context, a *app, name, doing string, work func() (T, error)) (T, error) {
+	if !a.verbose && (a.json || !isTerminal(os.Stderr)) {
+		return work()
+	}
+	watching, cancel := context.WithCancel(ctx)
+	shown := make(chan struct{})
+	if a.verbose {
+		events := follow(watching, a.host(), name)
+		go func() {
+			defer close(shown)
+			for event := range events {
+				note("%s", describeEvent(event))
+			}
+		}()
+	} else {
+		c := a.connect(a.launcher.Existing)
+		go func() {
+			defer close(shown)
+			select {
+			case <-time.After(quietFor):
+				spin(watching, doing, follow(watching, c, name))
+			case <-watching.Done():
+			}
+		}()
+	}
+	result, err := work()
+	cancel()
+	<-shown
+	return result, err
+}
+
+// follow delivers the events about name, or about any sandbox if name is empty,
+// until ctx ends. Progress is a courtesy, so a failure only closes the channel.
+func follow(ctx context.Context, c *client.Client, name string) <-chan api.Event {
+	out := make(chan api.Event, 64)
+	events, err := c.Events(ctx, "")
+	go func() {
+		defer close(out)
+		for err == nil {
+			var event api.Event
+			if event, err = events.Next(); err != nil {
+				_ = events.Close()
+			} else if name == "" || event.Type == api.EventProgress || event.Name == name || event.ID == name {
+				select {
+				case out <- event:
+				case <-ctx.Done():
+				}
+			}
+		}
+	}()
+	return out
+}
+
+// spin keeps one line up to date until ctx ends, and then clears it.
+func spin(ctx context.Context, doing string, events <-chan api.Event) {
+	const clearLine = "\r\x1b[K"
+	began, frames := time.Now().Add(-quietFor), []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+	tick := time.NewTicker(100 * time.Millisecond)
+	defer tick.Stop()
+	defer fmt.Fprint(os.Stderr, clearLine)
+	for frame := 0; ; {
+		line := []rune(fmt.Sprintf("%c %s (%.0f s)", frames[frame%len(frames)], plain(doing), time.Since(began).Seconds()))
+		if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 1 && len(line) >= width {
+			line = line[:width-1]
+		}
+		fmt.Fprint(os.Stderr, clearLine, string(line))
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			frame++
+		case event, ok := <-events:
+			if !ok {
+				events = nil
+			} else if event.Type == api.EventProgress {
+				doing = fmt.Sprintf("preparing the %s image, once: %s", event.Image, event.Message)
+			} else {
+				doing = event.Name + " is " + strings.ReplaceAll(string(event.To), "_", " ")
+			}
+		}
+	}
+}
+
+func describeEvent(e api.Event) string {
+	at := e.Time.Local().Format("15:04:05.000")
+	switch {
+	case e.Type == api.EventProgress:
+		return fmt.Sprintf("%s  image %s: %s", at, e.Image, e.Message)
+	case e.From == "":
+		return fmt.Sprintf("%s  %s: %s (%s by %s)", at, e.Name, e.To, e.Reason, e.Actor)
+	}
+	return fmt.Sprintf("%s  %s: %s -> %s (%s by %s)", at, e.Name, e.From, e.To, e.Reason, e.Actor)
+}

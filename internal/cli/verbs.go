@@ -1,0 +1,189 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"lull/api"
+	"lull/internal/lifecycle"
+	"lull/internal/units"
+)
+
+func (a *app) verbCommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.verbCommand(api.Start, "Boot a sandbox, or wake or resume it", "cold-boot"),
+		a.verbCommand(api.Pause, "Freeze a sandbox's programs, keeping its memory", "suspend"),
+		a.verbCommand(api.Resume, "Let a paused sandbox run"),
+		a.verbCommand(api.Sleep, "Freeze a sandbox and save it to disk, keeping its memory"),
+		a.verbCommand(api.Hibernate, "Save a sandbox to disk, and give its memory back"),
+		a.verbCommand(api.Wake, "Bring back a sandbox that is asleep or hibernated"),
+		a.downCommand(),
+		a.askingCommand("shutdown NAME", api.Stop, "End a sandbox's programs, keeping its files"),
+		a.verbCommand(api.Stop, "Shut a sandbox down without asking"),
+		a.verbCommand(api.Restart, "Shut a sandbox down and boot it again"),
+		a.askingCommand("reset NAME", api.Reset, "Take a sandbox's disk back to its image"),
+		a.removeCommand(),
+		a.pruneCommand(),
+	}
+}
+
+func (a *app) verbCommand(verb api.Verb, short string, aliases ...string) *cobra.Command {
+	cmd := a.command(string(verb)+" NAME", short, func(ctx context.Context, args []string) error { return a.do(ctx, args[0], verb) })
+	cmd.Aliases = aliases
+	// These never ask, but a script may say --yes to any of the verbs.
+	yesFlag(cmd)
+	_ = cmd.Flags().MarkHidden("yes")
+	return cmd
+}
+
+func (a *app) do(ctx context.Context, name string, verb api.Verb) error {
+	began := time.Now()
+	sandbox, err := watch(ctx, a, name, fmt.Sprint(verb, " ", name), func() (api.Sandbox, error) { return a.host().Do(ctx, name, verb) })
+	if err != nil {
+		return err
+	}
+	return a.answerState(sandbox, began)
+}
+
+func (a *app) answerState(s api.Sandbox, began time.Time) error {
+	return a.answer(s, "%s is %s (%s)", s.Name, s.State, formatElapsed(time.Since(began)))
+}
+
+func yesFlag(cmd *cobra.Command) *bool { return cmd.Flags().BoolP("yes", "y", false, "do not ask") }
+
+func (a *app) askingCommand(use string, verb api.Verb, short string) *cobra.Command {
+	var yes *bool
+	cmd := a.command(use, short, func(ctx context.Context, args []string) error {
+		name, err := a.confirm(ctx, args[0], verb, *yes, "lull "+strings.Fields(use)[0]+" --yes")
+		if err != nil {
+			return err
+		}
+		return a.do(ctx, name, verb)
+	})
+	yes = yesFlag(cmd)
+	return cmd
+}
+
+// confirm checks that the sandbox exists and asks about what verb would lose. It
+// returns what to call the sandbox, so that the answer is about that very one.
+func (a *app) confirm(ctx context.Context, name string, verb api.Verb, yes bool, withYes string) (string, error) {
+	if yes {
+		return name, nil
+	}
+	s, err := a.look().Get(ctx, name)
+	if err != nil || s.State == api.Deleted {
+		return name, err
+	}
+	action, loss := describeLoss(verb, s)
+	if !isTerminal(os.Stdin) {
+		return "", api.Errorf(api.CodeCanceled, "will not %s %s without asking, and there is no terminal to ask on. %s", strings.ToLower(action), s.Name, loss).WithHint("%s %s", withYes, s.Name)
+	}
+	fmt.Fprintf(os.Stderr, "%s %s? %s [y/N] ", action, s.Name, plain(loss))
+	reply, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	if reply = strings.ToLower(strings.TrimSpace(reply)); reply != "y" && reply != "yes" {
+		note("Nothing was changed.")
+		return "", exitCode(exitFailed)
+	}
+	return s.ID, nil
+}
+
+func describeLoss(verb api.Verb, s api.Sandbox) (action, loss string) {
+	if verb == api.Stop {
+		return "Shut down", "Its programs will end; its files are kept."
+	}
+	action, loss = "Remove", "Every file on its disk will be lost"
+	if verb == api.Reset {
+		action, loss = "Reset", "Every change to its disk will be lost"
+	}
+	if lifecycle.Live(s.State) {
+		loss += ", and its programs will end"
+	}
+	if s.Isolated {
+		return action, loss + ". That includes /workspace."
+	}
+	return action, loss + ". " + s.Workspace + " is not touched."
+}
+
+func (a *app) downCommand() *cobra.Command {
+	var (
+		sleep, shutdown bool
+		yes             *bool
+	)
+	cmd := a.command("down NAME", "Put a sandbox away: hibernate it, unless told otherwise", func(ctx context.Context, args []string) error {
+		verb := api.Hibernate
+		switch {
+		case sleep && shutdown:
+			return usageError("--sleep and --shutdown exclude each other")
+		case shutdown:
+			name, err := a.confirm(ctx, args[0], api.Stop, *yes, "lull down --shutdown --yes")
+			if err != nil {
+				return err
+			}
+			return a.do(ctx, name, api.Stop)
+		case sleep:
+			verb = api.Sleep
+		}
+		err := a.do(ctx, args[0], verb)
+		if api.IsCode(err, api.CodeWrongState) {
+			if s, getErr := a.host().Get(ctx, args[0]); getErr == nil && s.State != api.Deleted {
+				return a.answer(s, "%s is already put away: it is %s", s.Name, s.State)
+			}
+		}
+		return err
+	})
+	cmd.Flags().BoolVar(&sleep, "sleep", false, "keep its memory, for a quicker wake")
+	cmd.Flags().BoolVar(&shutdown, "shutdown", false, "end its programs")
+	yes = yesFlag(cmd)
+	return cmd
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	var force, yes *bool
+	cmd := a.command("rm NAME", "Stop a sandbox and free its disk, keeping its history", func(ctx context.Context, args []string) error {
+		name, err := a.confirm(ctx, args[0], api.Remove, *yes || *force, "lull rm --yes")
+		if err != nil {
+			return err
+		}
+		began, c := time.Now(), a.host()
+		s, err := watch(ctx, a, name, "removing "+args[0], func() (api.Sandbox, error) {
+			if !*force {
+				if _, err := c.Do(ctx, name, api.Stop); err != nil && !api.IsCode(err, api.CodeWrongState) {
+					return api.Sandbox{}, err
+				}
+			}
+			return c.Remove(ctx, name, *force)
+		})
+		if err != nil {
+			return err
+		}
+		return a.answerState(s, began)
+	})
+	cmd.Aliases = []string{"remove"}
+	force, yes = cmd.Flags().BoolP("force", "f", false, "neither ask nor wait for its programs"), yesFlag(cmd)
+	return cmd
+}
+
+func (a *app) pruneCommand() *cobra.Command {
+	var olderThan string
+	cmd := a.command("prune", "Drop the records and history of deleted sandboxes", func(ctx context.Context, _ []string) error {
+		age, err := units.ParseDuration(olderThan)
+		if err != nil || strings.EqualFold(olderThan, units.Never) {
+			return usageError("--older-than takes a duration, such as 7d")
+		}
+		result, err := a.host().Prune(ctx, age)
+		if err != nil {
+			return err
+		}
+		return a.answer(result, "dropped %s", plural(len(result.Pruned), "record", "records"))
+	})
+	cmd.Flags().StringVar(&olderThan, "older-than", "0", "only those deleted at least this long ago, such as 7d")
+	yesFlag(cmd)
+	_ = cmd.Flags().MarkHidden("yes")
+	return cmd
+}

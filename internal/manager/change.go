@@ -1,0 +1,82 @@
+package manager
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"lull/api"
+	"lull/internal/lifecycle"
+	"lull/internal/store"
+)
+
+// Set changes a sandbox's settings, and says when each change applies.
+func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor string) (api.SetResult, error) {
+	if err := checkChanges(req); err != nil {
+		return api.SetResult{}, err
+	}
+	sandbox, err := m.perform(ctx, ref, &operation{cause: byUser("set", actor), work: func(op *operation) error {
+		m.naming.Lock()
+		defer m.naming.Unlock()
+		r := op.current()
+		if r.State == api.Deleted {
+			return lifecycle.Refusal("set", r.Name, r.State)
+		}
+		if req.Name != nil && *req.Name != r.Name {
+			if err := m.checkNameFree(*req.Name); err != nil {
+				return err
+			}
+		}
+		if err := m.update(op.sandbox, func(r *store.Sandbox) { applyChanges(r, req) }); err != nil {
+			return explain("change "+r.Name, err, "lull doctor")
+		}
+		return nil
+	}})
+	result := api.SetResult{Sandbox: sandbox, Applies: map[string]api.When{}}
+	note := func(given bool, field string, when api.When) {
+		if given {
+			result.Applies[field] = when
+		}
+	}
+	note(req.Name != nil, "name", api.Now)
+	note(req.CPUs != nil, "cpus", api.NextStart)
+	note(req.MemoryMiB != nil, "memory_mib", api.NextStart)
+	note(req.DiskMiB != nil, "disk_mib", api.RecordedOnly)
+	note(req.Idle != nil, "idle", api.RecordedOnly)
+	return result, err
+}
+
+func applyChanges(r *store.Sandbox, req api.SetRequest) {
+	assign(&r.Name, req.Name)
+	assign(&r.CPUs, req.CPUs)
+	assign(&r.MemoryMiB, req.MemoryMiB)
+	assign(&r.DiskMiB, req.DiskMiB)
+	assign(&r.Idle, req.Idle)
+}
+
+func assign[T any](field, value *T) {
+	if value != nil {
+		*field = *value
+	}
+}
+
+// Prune drops the records and history of sandboxes deleted before cutoff.
+func (m *Manager) Prune(cutoff time.Time) (api.Pruned, error) {
+	pruned := api.Pruned{Pruned: []string{}}
+	var ids []string
+	for _, s := range m.all() {
+		if r := m.recordOf(s); r.State == api.Deleted && !r.ChangedAt.After(cutoff) {
+			ids, pruned.Pruned = append(ids, r.ID), append(pruned.Pruned, r.Name)
+		}
+	}
+	if err := m.Store.Drop(ids); err != nil {
+		return api.Pruned{}, explain("prune", err, "lull doctor")
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, id := range ids {
+		delete(m.byID, id)
+	}
+	m.sandboxes = slices.DeleteFunc(m.sandboxes, func(s *sandbox) bool { return m.byID[s.id] == nil })
+	return pruned, nil
+}

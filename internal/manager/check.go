@@ -1,0 +1,78 @@
+package manager
+
+import (
+	"regexp"
+	"strings"
+
+	"lull/api"
+	"lull/internal/settings"
+	"lull/internal/units"
+)
+
+// maxCommandBytes bounds a command's arguments, and apart from them its
+// environment. Linux takes no more than 2 MiB of both.
+const maxCommandBytes = 1 << 20
+
+var (
+	legalName    = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`)
+	illegalRunes = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+func invalid(format string, args ...any) *api.Error {
+	return api.Errorf(api.CodeInvalid, format, args...)
+}
+
+func checkChanges(req api.SetRequest) error {
+	if req.Name != nil && !legalName.MatchString(*req.Name) {
+		like := strings.Trim(illegalRunes.ReplaceAllString(strings.ToLower(*req.Name), "-"), "-")
+		if like == "" {
+			like = "my-sandbox"
+		}
+		return invalid("%.60q is not a legal name: use 1 to 40 of a-z, 0-9 and -, not starting with -", *req.Name).WithHint("try the name %.40s", like)
+	}
+	if n := req.CPUs; n != nil && (*n < 1 || *n > settings.MaxCPUs) {
+		return invalid("a sandbox takes 1 to %d CPUs, not %d", settings.MaxCPUs, *n).WithHint("try --cpus 2")
+	}
+	if n := req.MemoryMiB; n != nil && (*n < settings.MinMemoryMiB || *n > settings.MaxMemoryMiB) {
+		return invalid("a sandbox takes %d MiB to %s of memory, not %d MiB", settings.MinMemoryMiB, units.FormatBytes(settings.MaxMemoryMiB<<20), *n).WithHint("try --memory 1G")
+	}
+	if n := req.DiskMiB; n != nil && *n < 1 {
+		return invalid("a disk takes at least 1 MiB, not %d", *n).WithHint("try --disk 10G")
+	}
+	if req.Idle != nil {
+		if _, err := units.ParseDuration(*req.Idle); err != nil {
+			return invalid("%v", err).WithHint("try --idle 10m, or --idle never")
+		}
+	}
+	return nil
+}
+
+func checkEnv(env map[string]string) error {
+	for name := range env {
+		if name == "" || strings.Contains(name, "=") {
+			return invalid("%.60q is not the name of a variable", name).WithHint("use --env NAME=VALUE")
+		}
+	}
+	return checkStrings("environment", envList(env))
+}
+
+func checkArgv(argv []string) error {
+	if len(argv) > 0 && argv[0] == "" {
+		return invalid("the command's name is empty").WithHint("put the command after --")
+	}
+	return checkStrings("command", argv)
+}
+
+func checkStrings(what string, list []string) error {
+	size := 0
+	for _, s := range list {
+		if strings.ContainsRune(s, 0) {
+			return invalid("the %s holds a NUL byte", what).WithHint("pass such data on standard input")
+		}
+		size += len(s) + 1
+	}
+	if size > maxCommandBytes {
+		return invalid("the %s is over 1 MiB", what).WithHint("pass large data on standard input")
+	}
+	return nil
+}

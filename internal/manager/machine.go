@@ -1,0 +1,265 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"lull/api"
+	"lull/internal/engine"
+	"lull/internal/image"
+	"lull/internal/lifecycle"
+	"lull/internal/link"
+	"lull/internal/store"
+)
+
+// The steps that act on a sandbox's machine and its guest.
+
+var errMachineDied = errors.New("the sandbox's kernel ended unexpectedly")
+
+// maxTasks limits processes and threads, so that too many fail to start before
+// they run the sandbox out of memory.
+func maxTasks(memoryMiB int) int { return max(128, memoryMiB/2) }
+
+func (op *operation) freeze() error { return op.sandbox.machine.Freeze(op.ctx) }
+
+func (op *operation) save() error { return op.sandbox.machine.Save(op.ctx) }
+
+func (op *operation) thaw() error {
+	if err := op.sandbox.machine.Thaw(op.ctx); err != nil {
+		return err
+	}
+	return op.ensureSession()
+}
+
+// kill ends the machine. The link's session stays, for a wake to carry on.
+func (op *operation) kill() error {
+	s := op.sandbox
+	if s.machine == nil {
+		return nil
+	}
+	// Once begun this must end, even for an operation that has been overtaken.
+	ctx, cancel := context.WithTimeoutCause(context.Background(), time.Minute, errors.New("its processes outlived SIGKILL"))
+	defer cancel()
+	if err := s.machine.Kill(ctx); err != nil {
+		return err
+	}
+	s.machine = nil
+	s.release()
+	return nil
+}
+
+func (op *operation) boot(withMain bool) error {
+	op.edit(func(r *store.Sandbox) {
+		if r.RunsMain = withMain && len(r.Command) > 0; r.RunsMain {
+			r.ExitCode = nil
+		}
+	})
+	err := op.launch("start", op.manager.Engine.Boot)
+	if err != nil {
+		return errors.Join(err, op.kill())
+	}
+	return nil
+}
+
+func (op *operation) restore() error {
+	err := op.launch("wake", op.manager.Engine.Restore)
+	// While the saved memory stands, the machine is only a copy of it.
+	if err != nil && op.manager.Engine.Facts(op.sandbox.id).Saved {
+		return errors.Join(err, op.kill())
+	}
+	return err
+}
+
+// launch gets a frozen machine from start and lets it run, keeping a log of the boot.
+func (op *operation) launch(kind string, start func(context.Context, engine.Spec) (engine.Machine, error)) (err error) {
+	m := op.manager
+	op.edit(func(r *store.Sandbox) { r.Boots, r.Limits = r.Boots+1, m.Engine.Limits() })
+	r := op.current()
+	log, err := m.openBootLog(r, kind)
+	if err != nil {
+		return err
+	}
+	defer func() { log.close(err) }()
+	machine, err := start(op.ctx, engine.Spec{
+		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
+		Workspace: r.Workspace, Console: log.console, Step: log.step,
+	})
+	if err != nil {
+		return err
+	}
+	op.keep(machine)
+	log.step("let it run")
+	if err := machine.Thaw(op.ctx); err != nil {
+		return err
+	}
+	log.step("hear from the guest")
+	return op.connect()
+}
+
+// keep makes machine the sandbox's, and has its death noticed.
+func (op *operation) keep(machine engine.Machine) {
+	m, s := op.manager, op.sandbox
+	s.machine, s.release = machine, m.Hold()
+	go func() {
+		<-machine.Done()
+		// Every operation begins by noticing a crash.
+		m.submit(s, &operation{own: true, work: func(*operation) error { return nil }})
+	}()
+}
+
+// noticeCrash records the death of a machine that nobody killed.
+func (op *operation) noticeCrash() {
+	if op.sandbox.machine == nil {
+		return
+	}
+	select {
+	case <-op.sandbox.machine.Done():
+		state := op.settle()
+		op.move(state, byHost(op.crashReason), "")
+		op.crashReason = ""
+	default:
+	}
+}
+
+// buryMachine lets go of a machine that has died.
+func (op *operation) buryMachine() {
+	machine := op.sandbox.machine
+	if op.kill() != nil {
+		return
+	}
+	if op.crashReason = api.ReasonVMCrashed; machine.OutOfMemory() {
+		op.crashReason = api.ReasonOutOfMemory
+	}
+}
+
+// ensureSession connects to a guest that another host started, or that broke the link.
+func (op *operation) ensureSession() error {
+	if s := op.sandbox; s.session != nil && s.session.Err() == nil {
+		return nil
+	}
+	return op.connect()
+}
+
+// connect carries the link on to the running machine, and sets the guest up.
+func (op *operation) connect() error {
+	s, r := op.sandbox, op.current()
+	conn, err := s.machine.Link(op.ctx)
+	if err != nil {
+		return err
+	}
+	fresh := s.session == nil || s.session.Err() != nil
+	if fresh {
+		s.session = link.New()
+	}
+	s.session.Attach(conn)
+	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
+	if r.RunsMain {
+		setup.Main = r.Command
+	}
+	if err := op.call(op.ctx, link.Request{Setup: setup}); err != nil {
+		if fresh {
+			op.endSession()
+		}
+		return err
+	}
+	if fresh && r.RunsMain {
+		go op.manager.awaitMain(s, s.session)
+	}
+	return nil
+}
+
+// call makes a request of the guest, and gives up if the machine dies.
+func (op *operation) call(ctx context.Context, req link.Request) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func(died <-chan struct{}) {
+		select {
+		case <-died:
+			cancel(errMachineDied)
+		case <-ctx.Done():
+		}
+	}(op.sandbox.machine.Done())
+	_, err := op.sandbox.session.Call(ctx, req)
+	return err
+}
+
+// endSession fails the commands that are in flight.
+func (op *operation) endSession() {
+	if s, name := op.sandbox, op.current().Name; s.session != nil {
+		s.session.Close(api.Errorf(api.CodeCanceled, "%s ended before the command did", name).WithHint("lull history %s", name))
+		s.session = nil
+	}
+}
+
+// shutdown gives the programs their time to end, waking them if they doze. A
+// sandbox that cannot wake, or whose guest does not answer, just stops.
+func (op *operation) shutdown() error {
+	m, s, r := op.manager, op.sandbox, op.current()
+	const leeway = 5 * time.Second
+	whole := op.ctx
+	ctx, cancel := context.WithTimeout(whole, lifecycle.ShutdownGrace)
+	defer cancel()
+	op.ctx = ctx
+	var err error
+	switch {
+	case s.machine != nil:
+		err = op.thaw()
+	case m.Engine.Facts(s.id).Saved:
+		if r.Workspace != "" {
+			err = m.policy.Prepare(r.Workspace)
+		}
+		if err == nil {
+			err = op.restore()
+		}
+	}
+	if op.ctx = whole; err == nil && s.machine != nil {
+		ctx, cancel := context.WithTimeout(whole, lifecycle.ShutdownGrace+lifecycle.ShutdownPatience+leeway)
+		defer cancel()
+		err = op.call(ctx, link.Request{Shutdown: &link.Shutdown{Grace: lifecycle.ShutdownGrace, Patience: lifecycle.ShutdownPatience}})
+		if _, refused := errors.AsType[link.RefusedError](err); refused {
+			return err
+		}
+	}
+	if whole.Err() != nil {
+		return context.Cause(whole)
+	}
+	if err != nil {
+		slog.Warn("stopping without a clean shutdown", "sandbox", r.Name, "error", err)
+	}
+	if err := op.kill(); err != nil {
+		return err
+	}
+	op.endSession()
+	return m.Engine.DropMemory(s.id)
+}
+
+// awaitMain ends the run when the main command exits.
+func (m *Manager) awaitMain(s *sandbox, session *link.Session) {
+	reply, err := session.Call(context.Background(), link.Request{WaitMain: &struct{}{}})
+	if err != nil || reply.Exit == nil {
+		return
+	}
+	m.submit(s, &operation{cause: byHost(api.ReasonMainExited), work: func(op *operation) error {
+		if s.session != session {
+			// A stop got there first, and is what ended the command.
+			return nil
+		}
+		rule, _ := lifecycle.Plan(api.Stop, op.current().State)
+		rule.To = lifecycle.AfterMain(reply.Exit.Code)
+		op.edit(func(r *store.Sandbox) { r.ExitCode = &reply.Exit.Code })
+		op.enter(rule.Via)
+		return op.finish(api.Stop, rule, false)
+	}})
+}
+
+func envList(env map[string]string) (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, fmt.Sprint(name, "=", env[name]))
+	}
+	return list
+}

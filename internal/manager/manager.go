@@ -1,0 +1,147 @@
+// Package manager carries out transitions: it records the intent, has the engine
+// act, and records the outcome. docs/lifecycle.md lists the invariants it keeps.
+//
+// Each sandbox has a queue of operations, run one at a time. Only the running
+// operation touches the sandbox's machine and link. Manager.mu guards records and
+// queues, and is never held across I/O; sandbox.writing, taken first, orders the
+// writes of one record.
+package manager
+
+import (
+	"context"
+	"sync"
+
+	"lull/api"
+	"lull/internal/engine"
+	"lull/internal/home"
+	"lull/internal/image"
+	"lull/internal/link"
+	"lull/internal/settings"
+	"lull/internal/store"
+	"lull/internal/workspace"
+)
+
+// Options is what a Manager works with.
+type Options struct {
+	Home        home.Home
+	Store       *store.Store
+	Settings    *settings.Settings
+	EngineName  string
+	Engine      engine.Engine
+	ImageSource image.Source
+	// Hold keeps the host from exiting until release is called.
+	Hold func() (release func())
+}
+
+// Manager owns a store's sandboxes.
+type Manager struct {
+	Options
+	Images *image.Library
+	policy workspace.Policy
+	events events
+	sizes  sizes
+
+	// naming is held from choosing a name until it is recorded.
+	naming sync.Mutex
+
+	mu        sync.Mutex
+	sandboxes []*sandbox          // the oldest first
+	byID      map[string]*sandbox // all of them
+	byName    map[string]*sandbox // those not deleted
+	closing   bool
+}
+
+type sandbox struct {
+	id      string
+	writing sync.Mutex
+
+	// Guarded by Manager.mu.
+	record store.Sandbox
+	queue  []*operation // the first is running
+
+	// Owned by the running operation.
+	machine engine.Machine // nil unless it holds memory
+	release func()         // the machine's hold on the host
+	session *link.Session  // nil unless it has programs; kept through a hibernation
+}
+
+// Open loads the records. Until TakeOver or Observe, they are as last written.
+func Open(opts Options) (*Manager, error) {
+	m := &Manager{
+		Options: opts, policy: workspace.NewPolicy(string(opts.Home)),
+		byID: map[string]*sandbox{}, byName: map[string]*sandbox{},
+	}
+	m.Images = &image.Library{Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold}
+	records, err := opts.Store.Sandboxes()
+	for _, record := range records {
+		m.add(record)
+	}
+	return m, err
+}
+
+// add is called with m.mu held, or before m is shared.
+func (m *Manager) add(record store.Sandbox) *sandbox {
+	s := &sandbox{id: record.ID}
+	m.sandboxes, m.byID[s.id] = append(m.sandboxes, s), s
+	m.setRecord(s, record)
+	return s
+}
+
+// setRecord is called with m.mu held.
+func (m *Manager) setRecord(s *sandbox, record store.Sandbox) {
+	if m.byName[s.record.Name] == s {
+		delete(m.byName, s.record.Name)
+	}
+	if s.record = record; record.State != api.Deleted {
+		m.byName[record.Name] = s
+	}
+}
+
+func (m *Manager) recordOf(s *sandbox) store.Sandbox {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return s.record
+}
+
+// edit changes a record in memory. The next transition writes it.
+func (m *Manager) edit(s *sandbox, change func(*store.Sandbox)) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&s.record)
+}
+
+// find takes an id or a name. A name that no living sandbox has stands for the
+// last one that had it.
+func (m *Manager) find(ref string) (*sandbox, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.byID[ref]; s != nil {
+		return s, nil
+	}
+	if s := m.byName[ref]; s != nil {
+		return s, nil
+	}
+	for i := len(m.sandboxes) - 1; i >= 0; i-- {
+		if m.sandboxes[i].record.Name == ref {
+			return m.sandboxes[i], nil
+		}
+	}
+	return nil, api.Errorf(api.CodeNotFound, "there is no sandbox %.60q", ref).WithHint("lull ls --all")
+}
+
+func (m *Manager) all() []*sandbox {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return append([]*sandbox(nil), m.sandboxes...)
+}
+
+// Doctor checks what sandboxes need of this machine.
+func (m *Manager) Doctor(ctx context.Context) []api.Check {
+	check := image.Check()
+	if _, ready, _ := m.Images.Current(image.Lab); ready {
+		check = api.Check{Name: check.Name, Status: api.CheckOK, Detail: "the lab image is ready"}
+	}
+	return append(m.Engine.Check(ctx), check, checkSpace(m.Home))
+}

@@ -1,0 +1,144 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"lull/api"
+	"lull/internal/engine"
+	"lull/internal/lifecycle"
+	"lull/internal/store"
+)
+
+// TakeOver makes this the store's host. It adopts the machines that an earlier
+// host left, and queues the settling of every sandbox whose record is not true.
+func (m *Manager) TakeOver() error {
+	for _, s := range m.all() {
+		if m.recordOf(s).State == api.Deleted {
+			continue
+		}
+		machine, err := m.Engine.Adopt(s.id)
+		if err != nil && !errors.Is(err, engine.ErrNoMachine) {
+			return err
+		}
+		r := m.recordOf(s)
+		if machine == nil {
+			if state, _ := recovered(r, m.Engine.Facts(s.id)); state == r.State && state != api.Deleting {
+				continue
+			}
+		}
+		settled := make(chan struct{})
+		op := &operation{own: true, cause: byHost(api.ReasonHostRecovered), work: func(op *operation) error { return op.recover(machine, settled) }}
+		m.submit(s, op)
+		<-settled
+	}
+	return nil
+}
+
+// recovered returns the state that a sandbox is in after its host died, and why.
+func recovered(r store.Sandbox, facts engine.Facts) (api.State, string) {
+	state := lifecycle.Settle(r.State, r.Origin, lifecycle.Facts{Alive: facts.Alive, Saved: facts.Saved})
+	switch {
+	case state == r.State || r.State == api.Deleting:
+		return r.State, r.Reason
+	case facts.Alive || state == api.Hibernated && r.State != api.Asleep:
+		return state, api.ReasonHostRecovered
+	}
+	return state, api.ReasonHostCrashed
+}
+
+// recover closes settled once the record is true. What remains, such as a removal
+// to finish, is ordinary work in the queue.
+func (op *operation) recover(machine engine.Machine, settled chan<- struct{}) error {
+	r := op.current()
+	if machine != nil {
+		op.keep(machine)
+	}
+	if r.State == api.Deleting {
+		close(settled)
+		rule, _ := lifecycle.Plan(api.Remove, api.Stopped)
+		op.startFlight(api.Deleting)
+		return op.finish(api.Remove, rule, false)
+	}
+	state, reason := recovered(r, engine.Facts{Alive: machine != nil, Saved: op.manager.Engine.Facts(r.ID).Saved})
+	if state != r.State {
+		op.move(state, byHost(reason), "")
+	}
+	close(settled)
+	if machine == nil {
+		return nil
+	}
+	// The old host may have died between the record and the deed.
+	if settledAs := op.settle(); settledAs != state {
+		op.move(settledAs, byHost(api.ReasonHostCrashed), "")
+	} else if state == api.Running {
+		ctx, cancel := context.WithTimeout(op.life, settleTimeout)
+		defer cancel()
+		op.ctx = ctx
+		if err := op.ensureSession(); err != nil {
+			slog.Warn("a guest does not answer", "sandbox", r.Name, "error", err)
+		}
+	}
+	return nil
+}
+
+// Observe makes the records true in memory alone, for looking at a store that has
+// no host. Nothing can be changed afterwards.
+func (m *Manager) Observe() {
+	m.closing, m.sizes.observing = true, true
+	for _, s := range m.sandboxes {
+		if r := &s.record; r.State != api.Deleted {
+			r.State, r.Reason = recovered(*r, m.Engine.Facts(s.id))
+		}
+	}
+}
+
+// Close refuses new work and hibernates every sandbox that holds memory. One that
+// cannot be saved is left running, for the next host.
+func (m *Manager) Close() api.HostStopped {
+	m.naming.Lock()
+	m.mu.Lock()
+	m.closing = true
+	m.mu.Unlock()
+	m.naming.Unlock()
+	m.Images.Abort(api.Errorf(api.CodeCanceled, "the host was stopped").WithHint("run the command again"))
+
+	result := api.HostStopped{Hibernated: []string{}, Failed: map[string]string{}}
+	var mu sync.Mutex
+	// Saves compete for one disk, so a few at a time is as fast as all at once.
+	turns := make(chan struct{}, 4)
+	var ops []*operation
+	for _, s := range m.all() {
+		ops = append(ops, m.submit(s, &operation{own: true, cause: byHost(api.ReasonHostStop), work: func(op *operation) error {
+			defer op.leaveSession()
+			if s.machine == nil {
+				return nil
+			}
+			turns <- struct{}{}
+			err := op.apply(api.Hibernate, false)
+			<-turns
+			mu.Lock()
+			defer mu.Unlock()
+			if name := op.current().Name; err != nil {
+				result.Failed[name] = err.Error()
+			} else {
+				result.Hibernated = append(result.Hibernated, name)
+			}
+			return err
+		}}))
+	}
+	for _, op := range ops {
+		<-op.done
+	}
+	return result
+}
+
+// leaveSession tells the callers of commands in flight that the host is going.
+// The commands themselves are not ended.
+func (op *operation) leaveSession() {
+	if s, name := op.sandbox, op.current().Name; s.session != nil {
+		s.session.Close(api.Errorf(api.CodeCanceled, "the host stopped; the command is kept in %s, but its output is no longer read", name).WithHint("lull wake %s", name))
+	}
+}

@@ -1,0 +1,190 @@
+// Package settings is a store's configuration: the keys, their defaults and what
+// each accepts.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"lull/api"
+	"lull/internal/store"
+	"lull/internal/units"
+)
+
+// The keys.
+const (
+	DefaultImage  = "defaults.image"
+	DefaultEngine = "defaults.engine"
+	DefaultCPUs   = "defaults.cpus"
+	ProjectsDir   = "defaults.projects_dir"
+	LabMemoryMiB  = "images.lab.memory_mib"
+	IdleTimeout   = "host.idle_timeout"
+	BootLogsKept  = "host.boot_logs_kept"
+)
+
+// IdleTimeoutVariable overrides IdleTimeout for the host that it is set for.
+const IdleTimeoutVariable = "LULL_HOST_IDLE"
+
+// The bounds of a sandbox's resources.
+const (
+	MaxCPUs      = 256
+	MinMemoryMiB = 64
+	MaxMemoryMiB = 4 << 20
+)
+
+type definition struct {
+	key, fallback, about string
+	// clean checks a value and returns it as it is kept.
+	clean func(string) (string, error)
+}
+
+var definitions = []definition{
+	{DefaultImage, "lab", "the image of a new sandbox", oneOf("lab")},
+	{DefaultEngine, "gvisor", "the engine of a new sandbox", oneOf("gvisor")},
+	{DefaultCPUs, "2", "the CPU limit of a new sandbox", between(1, MaxCPUs)},
+	{ProjectsDir, "~/lull-workspaces", "where `lull new` makes each sandbox's folder", folder},
+	{LabMemoryMiB, "1024", "the memory limit of a new lab sandbox", mebibytes},
+	{IdleTimeout, "5m", "how long the host stays with nothing to do; 0 is for ever", duration},
+	{BootLogsKept, "5", "how many boots and wakes `lull console` keeps", between(1, 50)},
+}
+
+// Settings is one store's configuration.
+type Settings struct {
+	store *store.Store
+
+	mu     sync.Mutex
+	values map[string]string
+}
+
+// Load reads the configuration.
+func Load(s *store.Store) (*Settings, error) {
+	if value := os.Getenv(IdleTimeoutVariable); value != "" {
+		if _, err := duration(value); err != nil {
+			return nil, api.Errorf(api.CodeInvalid, "%s: %v", IdleTimeoutVariable, err).WithHint("export %s=5m", IdleTimeoutVariable)
+		}
+	}
+	values, err := s.Settings()
+	return &Settings{store: s, values: values}, err
+}
+
+func define(key string) (definition, error) {
+	i := slices.IndexFunc(definitions, func(d definition) bool { return d.key == key })
+	if i < 0 {
+		return definition{}, api.Errorf(api.CodeNotFound, "there is no setting %q", key).WithHint("lull config ls")
+	}
+	return definitions[i], nil
+}
+
+// Get returns one setting.
+func (s *Settings) Get(key string) (api.Setting, error) {
+	d, err := define(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	value, set := s.values[key]
+	if override := os.Getenv(IdleTimeoutVariable); key == IdleTimeout && override != "" {
+		value = override
+	} else if !set {
+		value = d.fallback
+	}
+	return api.Setting{Key: key, Value: value, Default: d.fallback, About: d.about}, err
+}
+
+// All returns every setting.
+func (s *Settings) All() []api.Setting {
+	all := make([]api.Setting, len(definitions))
+	for i, d := range definitions {
+		all[i], _ = s.Get(d.key)
+	}
+	return all
+}
+
+// Set checks and durably changes one setting.
+func (s *Settings) Set(key, value string) error {
+	d, err := define(key)
+	if err != nil {
+		return err
+	}
+	if value, err = d.clean(strings.TrimSpace(value)); err != nil {
+		return api.Errorf(api.CodeInvalid, "%s: %v", key, err).WithHint("lull config set %s %s", key, d.fallback)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.store.PutSetting(key, value); err != nil {
+		return err
+	}
+	s.values[key] = value
+	return nil
+}
+
+// Text returns the value of one of this package's keys.
+func (s *Settings) Text(key string) string {
+	setting, _ := s.Get(key)
+	return setting.Value
+}
+
+// Int is Text for a number.
+func (s *Settings) Int(key string) int {
+	n, _ := strconv.Atoi(s.Text(key))
+	return n
+}
+
+// Duration is Text for a duration.
+func (s *Settings) Duration(key string) time.Duration {
+	d, _ := units.ParseDuration(s.Text(key))
+	return d
+}
+
+// Folder is Text for a folder, with ~ expanded.
+func (s *Settings) Folder(key string) (string, error) {
+	rest, inHome := strings.CutPrefix(s.Text(key), "~/")
+	if !inHome {
+		return rest, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, rest), err
+}
+
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(value string) (string, error) {
+		if !slices.Contains(choices, value) {
+			return "", fmt.Errorf("%q is not one of: %s", value, strings.Join(choices, ", "))
+		}
+		return value, nil
+	}
+}
+
+func between(low, high int) func(string) (string, error) {
+	return func(value string) (string, error) {
+		n, err := strconv.Atoi(value)
+		if err != nil || n < low || n > high {
+			return "", fmt.Errorf("%q is not a whole number from %d to %d", value, low, high)
+		}
+		return strconv.Itoa(n), nil
+	}
+}
+
+func mebibytes(value string) (string, error) {
+	if mib, err := units.ParseMiB(value); err == nil {
+		value = strconv.Itoa(mib)
+	}
+	return between(MinMemoryMiB, MaxMemoryMiB)(value)
+}
+
+func duration(value string) (string, error) {
+	_, err := units.ParseDuration(value)
+	return value, err
+}
+
+func folder(value string) (string, error) {
+	if !filepath.IsAbs(value) && !strings.HasPrefix(value, "~/") {
+		return "", errors.New("the folder must start with / or ~/")
+	}
+	return value, nil
+}
