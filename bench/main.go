@@ -1,0 +1,160 @@
+// Command bench times Lull beside stock runsc of the same version, taking turns
+// in one run. docs/performance.md has the method and the figures.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// inNamespace marks the run that has its own mounts.
+const inNamespace = "LULL_BENCH_UNSHARED"
+
+func main() {
+	lull := flag.String("lull", "bin/lull", "the lull command")
+	runsc := flag.String("runsc", "bin/stock/runsc", "stock runsc")
+	rounds := flag.Int("rounds", 40, "samples of each idle row")
+	largeRounds := flag.Int("large-rounds", 8, "samples of each 1 GiB row")
+	flag.Parse()
+	log.SetFlags(0)
+	if os.Geteuid() != 0 {
+		log.Fatal("stock runsc can save only as root: sudo make bench")
+	}
+	if os.Getenv(inNamespace) == "" {
+		cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+		cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inNamespace+"=1"), os.Stdout, os.Stderr
+		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+		if err := cmd.Run(); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	if err := run(*lull, *runsc, *rounds, *largeRounds); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// contender is one way of running one sandbox.
+type contender interface {
+	// create makes a stopped sandbox. A large one runs holder once started.
+	create(large bool) error
+	start() error
+	exec(argv ...string) error
+	pause() error
+	resume() error
+	hibernate() error
+	wake() error
+	// tidy does, untimed, whatever a wake leaves to its caller.
+	tidy() error
+	stop() error
+	remove() error
+}
+
+func run(lull, runsc string, rounds, largeRounds int) (err error) {
+	dir, err := os.MkdirTemp("/var/tmp", "lull-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	log.Print("preparing the lab image")
+	store, err := openStore(lull, filepath.Join(dir, "store"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.close()) }()
+	stock, err := newStock(runsc, filepath.Join(dir, "stock"), store.layer)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stock.close()) }()
+
+	t := &trial{contenders: []contender{stock, store.throughAPI(), store.throughCLI()}}
+	log.Printf("timing %d rounds idle", rounds)
+	if err := t.run(false, rounds, (*turn).idle); err != nil {
+		return err
+	}
+	log.Printf("timing %d rounds with 1 GiB in use", largeRounds)
+	if err := t.run(true, largeRounds, (*turn).large); err != nil {
+		return err
+	}
+	t.report(os.Stdout)
+	fmt.Printf("\nThrough the API, a wake with 1 GiB in use takes %.2f times an idle one.\n", t.median(wakeLarge, 1)/t.median(wakeIdle, 1))
+	return nil
+}
+
+// The rows.
+const (
+	startRow       = "start to first command"
+	execRow        = "`exec true`"
+	pauseRow       = "pause"
+	resumeRow      = "resume"
+	hibernateIdle  = "hibernate, idle"
+	wakeIdle       = "wake to first command, idle"
+	hibernateLarge = "hibernate, 1 GiB in use"
+	wakeLarge      = "wake to first command, 1 GiB in use"
+)
+
+// idle starts and ends with the sandbox stopped.
+func (t *turn) idle() {
+	t.time(startRow, t.start, t.execTrue)
+	t.time(execRow, t.execTrue)
+	t.time(pauseRow, t.pause)
+	t.time(resumeRow, t.resume)
+	t.time(hibernateIdle, t.hibernate)
+	t.time(wakeIdle, t.wake, t.execTrue)
+	t.do(t.tidy, t.stop)
+}
+
+// large starts and ends with the sandbox hibernated.
+func (t *turn) large() {
+	if t.warmUp {
+		t.do(t.start, t.checkHeld, t.hibernate)
+	}
+	t.time(wakeLarge, t.wake, t.execTrue)
+	t.do(t.checkHeld, t.tidy)
+	t.time(hibernateLarge, t.hibernate)
+}
+
+func (t *turn) execTrue() error { return t.exec("true") }
+
+// checkHeld returns once every page is back, and fails if any has changed.
+func (t *turn) checkHeld() error { return t.exec("python3", "-c", checker) }
+
+// holder keeps 1 GiB of random data, and checks it for whoever connects.
+var holder = []string{"python3", "-c", `
+import os, socket, zlib
+server = socket.create_server(("127.0.0.1", 7000))
+data = [os.urandom(1 << 20) for _ in range(1024)]
+sums = [zlib.crc32(d) for d in data]
+while True:
+    with server.accept()[0] as peer:
+        peer.send(b"y" if sums == [zlib.crc32(d) for d in data] else b"n")
+`}
+
+const checker = `
+import socket, time
+for _ in range(500):
+    try:
+        peer = socket.create_connection(("127.0.0.1", 7000))
+        break
+    except ConnectionRefusedError:
+        time.sleep(0.01)
+assert peer.recv(1) == b"y"
+`
+
+// command runs a program and fails with what it printed.
+func command(env []string, argv ...string) error {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Env = slices.Concat(os.Environ(), env)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%.200q: %w: %s", argv, err, output)
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"time"
+)
+
+// quiet lets what the last step left running finish, so that no contender pays
+// for another's.
+const quiet = 50 * time.Millisecond
+
+// trial holds the samples, in milliseconds, by row and then by contender. The
+// first contender is the one that the others are compared with.
+type trial struct {
+	contenders []contender
+	rows       []string
+	samples    map[string][][]float64
+}
+
+// turn is one contender's go in one round.
+type turn struct {
+	contender
+	trial  *trial
+	index  int
+	warmUp bool
+	err    error
+}
+
+// run plays a round that is not counted and then rounds that are, with a
+// different contender first in each.
+func (t *trial) run(large bool, rounds int, play func(*turn)) (err error) {
+	for _, c := range t.contenders {
+		if err := c.create(large); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, c.remove()) }()
+	}
+	for round := range rounds + 1 {
+		for i := range t.contenders {
+			index := (round + i) % len(t.contenders)
+			next := &turn{contender: t.contenders[index], trial: t, index: index, warmUp: round == 0}
+			if play(next); next.err != nil {
+				return next.err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *turn) do(steps ...func() error) {
+	for _, step := range steps {
+		if t.err == nil {
+			t.err = step()
+		}
+	}
+}
+
+func (t *turn) time(row string, steps ...func() error) {
+	time.Sleep(quiet)
+	began := time.Now()
+	t.do(steps...)
+	took := time.Since(began).Seconds() * 1000
+	if t.warmUp {
+		return
+	}
+	all := t.trial
+	if all.samples == nil {
+		all.samples = map[string][][]float64{}
+	}
+	if all.samples[row] == nil {
+		all.rows, all.samples[row] = append(all.rows, row), make([][]float64, len(all.contenders))
+	}
+	all.samples[row][t.index] = append(all.samples[row][t.index], took)
+}
+
+func (t *trial) percentile(row string, index int, p float64) float64 {
+	sorted := slices.Sorted(slices.Values(t.samples[row][index]))
+	return sorted[int(math.Ceil(p*float64(len(sorted))))-1]
+}
+
+func (t *trial) median(row string, index int) float64 { return t.percentile(row, index, 0.5) }
+
+func (t *trial) report(w io.Writer) {
+	table := "| ms, median (p95) | stock `runsc` | Lull API | Lull CLI | stock ÷ API | stock ÷ CLI |\n|---|--:|--:|--:|--:|--:|\n"
+	for _, row := range t.rows {
+		table += "| " + row + " |"
+		for i := range t.contenders {
+			table += fmt.Sprintf(" %.1f (%.1f) |", t.median(row, i), t.percentile(row, i, 0.95))
+		}
+		for i := range t.contenders[1:] {
+			table += fmt.Sprintf(" %.2f |", t.median(row, 0)/t.median(row, i+1))
+		}
+		table += "\n"
+	}
+	_, _ = io.WriteString(w, table)
+}
