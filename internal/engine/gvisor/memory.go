@@ -151,21 +151,14 @@ func (m *machine) Save(ctx context.Context) (err error) {
 
 // DropMemory implements engine.Engine.
 func (e *Engine) DropMemory(id string) error {
-	// Removing the manifest is what retires it, and needs no free space.
-	dir := e.path(disksDir, id, memoryDir)
-	switch err := os.Remove(filepath.Join(dir, manifestFile)); {
-	case err == nil:
-		if err := durable.SyncDir(dir); err != nil {
-			return err
-		}
-	case ignoreMissing(err) != nil:
-		return err
+	retired := e.scratch()
+	if err := os.Rename(e.path(disksDir, id, memoryDir), retired); err != nil {
+		return ignoreMissing(err)
 	}
-	// Blocks are freed at the last close, which is slow and can happen later.
-	if pages, err := os.Open(filepath.Join(dir, control.PagesFile)); err == nil {
-		defer func() { go control.CloseFiles(pages) }()
-	}
-	return os.RemoveAll(dir)
+	err := durable.SyncDir(e.path(disksDir, id))
+	// Freeing the blocks is slow, and nothing waits for it.
+	go func() { _ = os.RemoveAll(retired) }()
+	return err
 }
 
 func (e *Engine) hasMemory(id string) bool {

@@ -50,7 +50,10 @@ func (s *sentry) boot(shape control.Shape, files []*os.File) ([]*os.File, error)
 	if err != nil {
 		return nil, err
 	}
-	filter := compileFilter(args)
+	filter, err := loadFilter(args)
+	if err != nil {
+		return nil, err
+	}
 	// The guest's own umask has been applied by the time a file is made.
 	unix.Umask(0)
 	if err := control.KeepOnly(append([]int{unix.CAP_SYS_PTRACE}, control.FileCapabilities...)...); err != nil {
@@ -125,7 +128,7 @@ func newConfig() (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The loader's callback installs the filter instead; see compileFilter.
+	// The loader's callback installs the filter instead; see loadFilter.
 	conf.DisableSeccomp = true
 	return conf, nil
 }
