@@ -101,7 +101,7 @@ func (e *Engine) ask(ctx context.Context, id string, op control.Op, files ...*os
 		return control.Reply{}, nil, err
 	}
 	defer func() { _ = conn.Close() }()
-	return control.Conn{UnixConn: conn}.Call(ctx, control.Request{Op: op}, files...)
+	return control.Conn{Socket: conn}.Call(ctx, control.Request{Op: op}, files...)
 }
 
 func (m *machine) call(ctx context.Context, op control.Op, files ...*os.File) (control.Reply, error) {
@@ -119,7 +119,11 @@ func (m *machine) Link(ctx context.Context) (link.Conn, error) {
 		control.CloseFiles(passed...)
 		return nil, errors.New("the keeper gave no link")
 	}
-	return control.FromFile(passed[0])
+	conn, err := control.Cancelable(passed[0])
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
 }
 
 func (m *machine) Freeze(ctx context.Context) error {

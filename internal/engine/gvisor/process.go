@@ -78,7 +78,7 @@ func (e *Engine) start(c child) (*process, control.Conn, error) {
 		return nil, control.Conn{}, err
 	}
 	defer control.CloseFiles(null)
-	ours, theirs, err := control.Pair(unix.SOCK_SEQPACKET)
+	ours, theirs, err := control.Pair()
 	if err != nil {
 		return nil, control.Conn{}, err
 	}
@@ -105,7 +105,7 @@ func (e *Engine) start(c child) (*process, control.Conn, error) {
 	}
 	var conn control.Conn
 	if err == nil {
-		conn, err = control.FromFile(ours)
+		conn.Socket, err = control.Cancelable(ours)
 	}
 	if err != nil {
 		return nil, control.Conn{}, errors.Join(err, p.kill(context.Background()))

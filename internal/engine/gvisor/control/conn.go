@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,25 +22,31 @@ const (
 )
 
 // Conn carries one JSON message, with open files, in each packet.
-type Conn struct{ *net.UnixConn }
+type Conn struct{ Socket }
 
-// Pair returns the two ends of a packet socket, or of a stream socket.
-func Pair(socketType int) (a, b *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, socketType|unix.SOCK_CLOEXEC, 0)
+// Socket is an *os.File or a *net.UnixConn.
+type Socket interface {
+	syscall.Conn
+	io.Closer
+}
+
+// Pair returns the two ends of a packet socket.
+func Pair() (a, b *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
 }
 
-// FromFile turns f into a Conn, and closes f.
-func FromFile(f *os.File) (Conn, error) {
+// Cancelable trades the socket f for one whose Close interrupts its calls.
+func Cancelable(f *os.File) (*net.UnixConn, error) {
 	defer CloseFiles(f)
 	conn, err := net.FileConn(f)
 	if err != nil {
-		return Conn{}, err
+		return nil, err
 	}
-	return Conn{conn.(*net.UnixConn)}, nil
+	return conn.(*net.UnixConn), nil
 }
 
 // CloseFiles closes files whose last error does not matter. Nil ones are skipped.
@@ -69,16 +77,34 @@ func (c Conn) Send(v any, files ...*os.File) error {
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
 	}
-	_, _, err = c.WriteMsgUnix(data, rights, nil)
-	return err
+	return c.transfer(syscall.RawConn.Write, func(fd int) error { return unix.Sendmsg(fd, data, rights, nil, unix.MSG_NOSIGNAL) })
+}
+
+// transfer repeats call, waiting as the socket's kind demands, until it has an outcome.
+func (c Conn) transfer(when func(syscall.RawConn, func(uintptr) bool) error, call func(fd int) error) error {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return err
+	}
+	waitErr := when(raw, func(fd uintptr) bool {
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			err = call(int(fd))
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return cmp.Or(waitErr, err)
 }
 
 // Recv reads a message into v. The caller closes the files.
 func (c Conn) Recv(v any) ([]*os.File, error) {
 	data, rights := make([]byte, maxMessage), make([]byte, unix.CmsgSpace(4*maxFiles))
-	n, rightsLen, _, _, err := c.ReadMsgUnix(data, rights)
-	if err != nil {
-		return nil, err
+	var n, rightsLen int
+	err := c.transfer(syscall.RawConn.Read, func(fd int) (err error) {
+		n, rightsLen, _, _, err = unix.Recvmsg(fd, data, rights, unix.MSG_CMSG_CLOEXEC)
+		return err
+	})
+	if err != nil || n == 0 {
+		return nil, cmp.Or(err, io.EOF)
 	}
 	var files []*os.File
 	messages, _ := unix.ParseSocketControlMessage(rights[:rightsLen])

@@ -23,8 +23,12 @@ func Inherit(stdin, stdout, stderr, conn *os.File) []uintptr {
 	return fds
 }
 
-// Inherited returns the connection that the parent passed with Inherit.
-func Inherited() (Conn, error) { return FromFile(os.NewFile(FD, "control")) }
+// Inherited returns the connection that the parent passed with Inherit. It
+// blocks in the kernel, since a busy Go process may not ask its poller for 10 ms.
+func Inherited() Conn {
+	unix.CloseOnExec(FD)
+	return Conn{os.NewFile(FD, "control")}
+}
 
 // DetachedTree returns a copy of the mount of dir, rooted at dir and attached
 // nowhere, so that ".." leads no higher.

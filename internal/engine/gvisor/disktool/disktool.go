@@ -35,12 +35,10 @@ const (
 
 // Run does one job on paths. The job arrives once the namespace has its owners.
 func Run(paths []string) error {
-	conn, err := control.Inherited()
-	if err != nil {
-		return err
-	}
+	conn := control.Inherited()
 	var job control.Request
-	if _, err := conn.Recv(&job); err != nil {
+	_, err := conn.Recv(&job)
+	if err != nil {
 		return err
 	}
 	switch job.Op {

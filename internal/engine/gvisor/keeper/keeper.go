@@ -41,11 +41,7 @@ func Run(sentryProgram, guestProgram string) error {
 	// A shutting-down machine signals every process. The host needs this one to
 	// live until it has saved the sandbox.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
-	host, err := control.Inherited()
-	if err != nil {
-		return err
-	}
-	k := new(keeper)
+	host, k := control.Inherited(), new(keeper)
 	var req control.Request
 	if _, err := host.Recv(&req); err != nil {
 		return err
@@ -53,6 +49,7 @@ func Run(sentryProgram, guestProgram string) error {
 	if req.Shape == nil {
 		return errors.New("the first request must be a boot")
 	}
+	var err error
 	if k.sentry, err = startSentry(sentryProgram, *req.Shape); err != nil {
 		return errors.Join(err, host.Answer(control.Reply{}, err))
 	}
@@ -151,7 +148,7 @@ func (k *keeper) accept(listener *net.UnixListener) {
 		}
 		go func() {
 			defer func() { _ = conn.Close() }()
-			host := control.Conn{UnixConn: conn}
+			host := control.Conn{Socket: conn}
 			var req control.Request
 			if files, err := host.Recv(&req); err == nil {
 				reply, passed, err := k.handle(req, files)

@@ -33,14 +33,12 @@ type sentry struct {
 // startSentry returns while the sentry is still booting.
 func startSentry(program string, shape control.Shape) (*sentry, error) {
 	s := &sentry{booted: make(chan struct{}), copied: make(chan struct{})}
-	ours, theirs, err := control.Pair(unix.SOCK_SEQPACKET)
+	ours, theirs, err := control.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer control.CloseFiles(theirs)
-	if s.Conn, err = control.FromFile(ours); err != nil {
-		return nil, err
-	}
+	s.Socket = ours
 	var console [2]int
 	if err := unix.Pipe2(console[:], unix.O_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("pipe2", err)
@@ -48,7 +46,7 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 	s.console = os.NewFile(uintptr(console[0]), "console")
 	output := os.NewFile(uintptr(console[1]), "console")
 	s.pid, err = syscall.ForkExec(program, []string{"lull-sentry"}, &syscall.ProcAttr{
-		Env:   []string{"GOMAXPROCS=" + strconv.Itoa(max(shape.CPUs, 2)), "GODEBUG=containermaxprocs=0,memprofilerate=0"},
+		Env:   []string{"GOMAXPROCS=" + strconv.Itoa(max(shape.CPUs, 2)), "GOGC=400", "GODEBUG=containermaxprocs=0,memprofilerate=0"},
 		Files: control.Inherit(os.Stdin, output, output, theirs),
 		// Its root must be the keeper's, for confine to replace. In a namespace of
 		// its own it cannot name the keeper.
@@ -60,7 +58,7 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 	}
 
 	var guestLink *os.File
-	if s.link, guestLink, err = control.Pair(unix.SOCK_SEQPACKET); err != nil {
+	if s.link, guestLink, err = control.Pair(); err != nil {
 		return nil, err
 	}
 	files := []*os.File{guestLink, output}

@@ -50,8 +50,7 @@ func (s *sentry) boot(shape control.Shape, files []*os.File) ([]*os.File, error)
 	if err != nil {
 		return nil, err
 	}
-	filter, err := loadFilter(args)
-	if err != nil {
+	if s.filter, err = loadFilter(args); err != nil {
 		return nil, err
 	}
 	// The guest's own umask has been applied by the time a file is made.
@@ -63,8 +62,8 @@ func (s *sentry) boot(shape control.Shape, files []*os.File) ([]*os.File, error)
 	if s.loader, err = boot.New(args); err != nil {
 		return nil, err
 	}
+	go warmAddressSpaces(kernelOf(s.loader).Platform)
 	s.spec, s.manager = args.Spec, managerOf(s.loader)
-	s.loader.PreSeccompCallback = filter.mustInstall
 	return []*os.File{statm}, metric.Initialize()
 }
 

@@ -42,7 +42,7 @@ func loadFilter(args boot.Args) (filter, error) {
 
 	allow, deny := filterconfig.Rules(opts)
 	allow.Add(unix.SYS_RECVMSG, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(unix.MSG_CMSG_CLOEXEC)})
-	allow.Add(unix.SYS_SENDMSG, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(0)})
+	allow.Add(unix.SYS_SENDMSG, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(unix.MSG_NOSIGNAL)})
 	program := seccomp.Program{
 		RuleSets: []seccomp.RuleSet{{Rules: deny}, {Rules: allow, Action: seccomp.Allow}},
 		Options:  filterconfig.SeccompOptions(opts),

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"gvisor.dev/gvisor/pkg/log"
 	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
@@ -27,19 +28,19 @@ type sentry struct {
 	manager containerManager
 	spec    *specs.Spec
 	memory  uint64
+	filter  filter
 
 	// begun receives the result of the start or restore that attach began. It is
 	// nil once the guest has run.
 	begun  chan error
 	frozen bool
+	pages  pageLoader
 }
 
 // Run answers the keeper until it hangs up.
 func Run() error {
-	keeper, err := control.Inherited()
-	if err != nil {
-		return err
-	}
+	warmCodec()
+	keeper := control.Inherited()
 	s := &sentry{frozen: true}
 	for {
 		var req control.Request
@@ -83,6 +84,13 @@ func (s *sentry) attach(a *control.Attach, files []*os.File) ([]*os.File, error)
 		return nil, err
 	}
 
+	s.loader.PreSeccompCallback = func() {
+		s.filter.mustInstall()
+		if restoring {
+			s.pages = slowPageLoader(s.manager)
+		}
+	}
+
 	// Either call ends by signalling the loader, and returns only after thaw has
 	// run it. That gap is where the host retires the saved memory.
 	s.begun = make(chan error, 1)
@@ -104,7 +112,10 @@ func (s *sentry) attach(a *control.Attach, files []*os.File) ([]*os.File, error)
 		return nil, err
 	case <-loaded:
 		k := kernelOf(s.loader)
-		buryPipes(k)
+		if restoring {
+			s.pages.oneAtATime()
+			buryPipes(k)
+		}
 		return []*os.File{k.MemoryFile().File()}, nil
 	}
 }
@@ -129,6 +140,7 @@ func (s *sentry) thaw() error {
 		return err
 	}
 	s.begun = nil
+	time.AfterFunc(headStart, s.endHeadStart)
 	// What gVisor warns of while it boots is about how Lull drives it.
 	log.SetTarget(log.GoogleEmitter{Writer: &log.Writer{Next: os.Stderr}})
 	go func() {
@@ -142,6 +154,8 @@ func (s *sentry) save(files []*os.File) error {
 	if !s.frozen || s.begun != nil {
 		return errors.New("only a frozen guest that has run can be saved")
 	}
+	// A save waits for the pages of the last restore.
+	s.pages.hurry()
 	k := kernelOf(s.loader)
 	if err := prepareUnnamedFiles(k, s.memory); err != nil {
 		return err
