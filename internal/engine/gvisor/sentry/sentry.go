@@ -142,7 +142,7 @@ func (s *sentry) thaw() error {
 	s.begun = nil
 	time.AfterFunc(headStart, s.endHeadStart)
 	// What gVisor warns of while it boots is about how Lull drives it.
-	log.SetTarget(log.GoogleEmitter{Writer: &log.Writer{Next: os.Stderr}})
+	log.SetTarget(kernelLog{log.GoogleEmitter{Writer: &log.Writer{Next: os.Stderr}}})
 	go func() {
 		fmt.Fprintln(os.Stderr, "lull-sentry: the guest's PID 1 ended:", s.loader.WaitExit())
 		os.Exit(1)
@@ -168,4 +168,13 @@ func (s *sentry) save(files []*os.File) error {
 		// Without this a failed save would end the sandbox.
 		Resume: true,
 	}, nil)
+}
+
+// kernelLog leaves out a warning that many saves give, and that concerns only KVM.
+type kernelLog struct{ log.Emitter }
+
+func (l kernelLog) Emit(depth int, level log.Level, at time.Time, format string, args ...any) {
+	if !strings.HasPrefix(format, "No TSC snapshot") {
+		l.Emitter.Emit(depth+1, level, at, format, args...)
+	}
 }

@@ -2,7 +2,9 @@ package sentry
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/atomicbitops"
@@ -19,6 +21,15 @@ import (
 
 // dentry is one of the private dentries of gVisor's gofer file system.
 type dentry struct{ reflect.Value }
+
+func asDentry(d *vfs.Dentry) (dentry, bool) {
+	v := reflect.ValueOf(d.Impl())
+	return dentry{v}, v.Type().Elem().PkgPath() == reflect.TypeFor[gofer.FilesystemType]().PkgPath()
+}
+
+func (d dentry) destroyed() bool {
+	return private(d.Value, "refs").Addr().Interface().(*atomicbitops.Int64).Load() == -1
+}
 
 func (d dentry) vfs() *vfs.Dentry { return private(d.Value, "vfsd").Addr().Interface().(*vfs.Dentry) }
 
@@ -60,14 +71,44 @@ func prepareUnnamedFiles(k *kernel.Kernel, memoryLimit uint64) error {
 	if used, err := k.MemoryFile().TotalUsage(); err == nil && bytes > 0 && used+copies*bytes > memoryLimit+control.HeadroomMiB<<20/2 {
 		return fmt.Errorf("its programs hold %d MiB of deleted files open, too much to save within its memory limit; close them or raise the limit", bytes>>20)
 	}
-	forEachUnlinkedPipe(k, func(d dentry) { d.setDead(false) })
+	for _, file := range openFiles(k) {
+		if d, ok := unlinkedPipe(file); ok {
+			d.setDead(false)
+		} else if inotify, ok := file.Impl().(*vfs.Inotify); ok {
+			endOrphanedWatches(k, inotify)
+		}
+	}
 	return nil
 }
 
 // buryPipes undoes what let unlinked named pipes through a save.
-func buryPipes(k *kernel.Kernel) { forEachUnlinkedPipe(k, func(d dentry) { d.setDead(true) }) }
+func buryPipes(k *kernel.Kernel) {
+	for _, file := range openFiles(k) {
+		if d, ok := unlinkedPipe(file); ok {
+			d.setDead(true)
+		}
+	}
+}
 
-func forEachUnlinkedPipe(k *kernel.Kernel, visit func(dentry)) {
+func unlinkedPipe(file *vfs.FileDescription) (dentry, bool) {
+	d, ok := asDentry(file.Dentry())
+	return d, ok && d.deleted().Load() != 0 && d.fileType() == linux.S_IFIFO
+}
+
+// endOrphanedWatches tells a watcher that what the host removed is deleted. gVisor
+// has let go of such a file, and yet left the watch pointing at it.
+func endOrphanedWatches(k *kernel.Kernel, inotify *vfs.Inotify) {
+	watches := private(reflect.ValueOf(inotify), "watches").Interface().(map[int32]*vfs.Watch)
+	for _, watch := range slices.Collect(maps.Values(watches)) {
+		target := private(reflect.ValueOf(watch), "target").Interface().(*vfs.Dentry)
+		if d, ok := asDentry(target); ok && d.destroyed() {
+			target.Watches().HandleDeletion(k.SupervisorContext())
+		}
+	}
+}
+
+// openFiles returns what the processes of a paused kernel have open.
+func openFiles(k *kernel.Kernel) (files []*vfs.FileDescription) {
 	tables := map[*kernel.FDTable]bool{}
 	for _, task := range k.TaskSet().Root.Tasks() {
 		task.WithMuLocked(func(t *kernel.Task) { tables[t.FDTable()] = true })
@@ -75,12 +116,9 @@ func forEachUnlinkedPipe(k *kernel.Kernel, visit func(dentry)) {
 	delete(tables, nil)
 	for table := range tables {
 		table.ForEach(k.SupervisorContext(), func(_ int32, file *vfs.FileDescription, _ kernel.FDFlags) bool {
-			if file.Mount().Filesystem().FilesystemType().Name() == gofer.Name {
-				if d := (dentry{reflect.ValueOf(file.Dentry().Impl())}); d.deleted().Load() != 0 && d.fileType() == linux.S_IFIFO {
-					visit(d)
-				}
-			}
+			files = append(files, file)
 			return true
 		})
 	}
+	return files
 }

@@ -49,7 +49,7 @@ func Serve(socket *unet.Socket, opts Options) (*Server, error) {
 	}
 	server := lisafs.NewServer()
 	conn, err := server.CreateConnection(socket, "/", lisafs.ConnectionOpts{
-		Readonly: opts.Direct, WalkStatSupported: true, SetAttrOnDeleted: true, AllocateOnDeleted: true, OpenOnDeleted: true,
+		WalkStatSupported: true, SetAttrOnDeleted: true, AllocateOnDeleted: true, OpenOnDeleted: true,
 	}, s)
 	if err != nil {
 		return nil, err
