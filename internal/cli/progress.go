@@ -16,6 +16,8 @@ import (
 // quietFor is how long work may take before a terminal shows progress.
 const quietFor = 300 * time.Millisecond
 
+const lastEvents = 30 * time.Millisecond
+
 // watch runs work, showing on standard error what the host does for the sandbox
 // name meanwhile: every event with -v, and one changing line on a terminal.
 func watch[T any](ctx context.Context, a *app, name, doing string, work func() (T, error)) (T, error) {
@@ -44,6 +46,10 @@ func watch[T any](ctx context.Context, a *app, name, doing string, work func() (
 		}()
 	}
 	result, err := work()
+	if a.verbose {
+		// The last events travel apart from the answer, and may be just behind it.
+		time.Sleep(lastEvents)
+	}
 	cancel()
 	<-shown
 	return result, err

@@ -65,7 +65,7 @@ func (g *guest) serve(st *link.Stream) {
 	case req.WaitMain != nil:
 		reply.Exit, err = g.waitMain(st)
 	case req.Shutdown != nil:
-		err = g.shutdown(req.Shutdown)
+		err = g.shutdown(st, req.Shutdown)
 	default:
 		err = errors.New("this sandbox started under an older Lull and does not know the request; restart it")
 	}
@@ -76,8 +76,8 @@ func (g *guest) serve(st *link.Stream) {
 	_ = st.SendReply(reply)
 }
 
-func (g *guest) shutdown(s *link.Shutdown) error {
-	if err := g.children.endAll(s.Grace, s.Patience); err != nil {
+func (g *guest) shutdown(st *link.Stream, s *link.Shutdown) error {
+	if err := g.children.endAll(s.Grace, s.Patience, st.Done()); err != nil {
 		return err
 	}
 	// Callers should hear how their commands ended, unless they have stopped reading.

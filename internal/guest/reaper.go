@@ -101,8 +101,16 @@ func (r *reaper) signal(c *child, sig unix.Signal) {
 	}
 }
 
-// endAll ends every other process, and then flushes the file systems.
-func (r *reaper) endAll(grace, patience time.Duration) error {
+// reopen lets commands start again after a shutdown.
+func (r *reaper) reopen() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ending = false
+}
+
+// endAll ends every other process, and then flushes the file systems. It sends
+// no SIGKILL once abandoned is closed.
+func (r *reaper) endAll(grace, patience time.Duration, abandoned <-chan struct{}) error {
 	r.mu.Lock()
 	r.ending = true
 	empty := r.empty
@@ -118,14 +126,15 @@ func (r *reaper) endAll(grace, patience time.Duration) error {
 
 	select {
 	case <-empty:
+	case <-abandoned:
+		r.reopen()
+		return errors.New("the shutdown was abandoned")
 	case <-time.After(grace):
 		_ = unix.Kill(-1, unix.SIGKILL)
 		select {
 		case <-empty:
 		case <-time.After(patience):
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.ending = false
+			r.reopen()
 			return errors.New("some processes outlived SIGKILL")
 		}
 	}

@@ -27,6 +27,8 @@ func (g *guest) setup(s *link.Setup) error {
 		g.tasks = tasks
 	}
 	g.env = s.Env
+	// The host that asked for a shutdown may have died before it finished the job.
+	g.children.reopen()
 	if err := unix.Sethostname([]byte(s.Hostname)); err != nil {
 		return fmt.Errorf("set the host name: %w", err)
 	}

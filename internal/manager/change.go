@@ -16,19 +16,16 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		return api.SetResult{}, err
 	}
 	sandbox, err := m.perform(ctx, ref, &operation{cause: byUser("set", actor), work: func(op *operation) error {
-		m.naming.Lock()
-		defer m.naming.Unlock()
 		r := op.current()
 		if r.State == api.Deleted {
 			return lifecycle.Refusal("set", r.Name, r.State)
 		}
-		if req.Name != nil && *req.Name != r.Name {
-			if err := m.checkNameFree(*req.Name); err != nil {
-				return err
-			}
+		if err := m.change(op.sandbox, r.Name, req); err != nil {
+			return err
 		}
-		if err := m.update(op.sandbox, func(r *store.Sandbox) { applyChanges(r, req) }); err != nil {
-			return explain("change "+r.Name, err, "lull doctor")
+		if req.Name != nil && r.State == api.Running && op.sandbox.session != nil {
+			// A guest that does not hear this learns its name when it next wakes.
+			op.limit(settleTimeout, func() { _ = op.setUp() })
 		}
 		return nil
 	}})
@@ -44,6 +41,20 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 	note(req.DiskMiB != nil, "disk_mib", api.RecordedOnly)
 	note(req.Idle != nil, "idle", api.RecordedOnly)
 	return result, err
+}
+
+func (m *Manager) change(s *sandbox, name string, req api.SetRequest) error {
+	m.naming.Lock()
+	defer m.naming.Unlock()
+	if req.Name != nil && *req.Name != name {
+		if err := m.checkNameFree(*req.Name); err != nil {
+			return err
+		}
+	}
+	if err := m.update(s, func(r *store.Sandbox) { applyChanges(r, req) }); err != nil {
+		return explain("change "+name, err, "lull doctor")
+	}
+	return nil
 }
 
 func applyChanges(r *store.Sandbox, req api.SetRequest) {

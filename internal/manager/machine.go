@@ -157,11 +157,7 @@ func (op *operation) connect() error {
 		s.session = link.New()
 	}
 	s.session.Attach(conn)
-	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
-	if r.RunsMain {
-		setup.Main = r.Command
-	}
-	if err := op.call(op.ctx, link.Request{Setup: setup}); err != nil {
+	if err := op.setUp(); err != nil {
 		if fresh {
 			op.endSession()
 		}
@@ -173,9 +169,18 @@ func (op *operation) connect() error {
 	return nil
 }
 
+func (op *operation) setUp() error {
+	r := op.current()
+	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
+	if r.RunsMain {
+		setup.Main = r.Command
+	}
+	return op.call(link.Request{Setup: setup})
+}
+
 // call makes a request of the guest, and gives up if the machine dies.
-func (op *operation) call(ctx context.Context, req link.Request) error {
-	ctx, cancel := context.WithCancelCause(ctx)
+func (op *operation) call(req link.Request) error {
+	ctx, cancel := context.WithCancelCause(op.ctx)
 	defer cancel(nil)
 	go func(died <-chan struct{}) {
 		select {
@@ -201,32 +206,18 @@ func (op *operation) endSession() {
 func (op *operation) shutdown() error {
 	m, s, r := op.manager, op.sandbox, op.current()
 	const leeway = 5 * time.Second
-	whole := op.ctx
-	ctx, cancel := context.WithTimeout(whole, lifecycle.ShutdownGrace)
-	defer cancel()
-	op.ctx = ctx
 	var err error
-	switch {
-	case s.machine != nil:
-		err = op.thaw()
-	case m.Engine.Facts(s.id).Saved:
-		if r.Workspace != "" {
-			err = m.policy.Prepare(r.Workspace)
-		}
-		if err == nil {
-			err = op.restore()
-		}
-	}
-	if op.ctx = whole; err == nil && s.machine != nil {
-		ctx, cancel := context.WithTimeout(whole, lifecycle.ShutdownGrace+lifecycle.ShutdownPatience+leeway)
-		defer cancel()
-		err = op.call(ctx, link.Request{Shutdown: &link.Shutdown{Grace: lifecycle.ShutdownGrace, Patience: lifecycle.ShutdownPatience}})
+	op.limit(lifecycle.ShutdownGrace, func() { err = op.rouse() })
+	if err == nil && s.machine != nil {
+		op.limit(lifecycle.ShutdownGrace+lifecycle.ShutdownPatience+leeway, func() {
+			err = op.call(link.Request{Shutdown: &link.Shutdown{Grace: lifecycle.ShutdownGrace, Patience: lifecycle.ShutdownPatience}})
+		})
 		if _, refused := errors.AsType[link.RefusedError](err); refused {
 			return err
 		}
 	}
-	if whole.Err() != nil {
-		return context.Cause(whole)
+	if op.ctx.Err() != nil {
+		return context.Cause(op.ctx)
 	}
 	if err != nil {
 		slog.Warn("stopping without a clean shutdown", "sandbox", r.Name, "error", err)
@@ -236,6 +227,28 @@ func (op *operation) shutdown() error {
 	}
 	op.endSession()
 	return m.Engine.DropMemory(s.id)
+}
+
+// rouse gets a sandbox's programs running, if it has any.
+func (op *operation) rouse() error {
+	m, s := op.manager, op.sandbox
+	switch {
+	case s.machine != nil:
+		return op.thaw()
+	case !m.Engine.Facts(s.id).Saved:
+		return nil
+	}
+	if err := op.prepareWorkspace(); err != nil {
+		return err
+	}
+	return op.restore()
+}
+
+func (op *operation) prepareWorkspace() error {
+	if folder := op.current().Workspace; folder != "" {
+		return op.manager.policy.Prepare(folder)
+	}
+	return nil
 }
 
 // awaitMain ends the run when the main command exits.

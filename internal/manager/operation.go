@@ -152,6 +152,16 @@ func (op *operation) startFlight(state api.State) {
 	}
 }
 
+// limit runs steps under a shorter deadline than the state's.
+func (op *operation) limit(d time.Duration, steps func()) {
+	whole := op.ctx
+	ctx, cancel := context.WithTimeoutCause(whole, d, api.Errorf(api.CodeTimeout, "its guest did not answer within %v", d))
+	defer cancel()
+	op.ctx = ctx
+	steps()
+	op.ctx = whole
+}
+
 func (m *Manager) announce(record store.Sandbox, t api.Transition) {
 	m.events.publish(api.Event{Type: api.EventTransition, Time: t.Time, ID: record.ID, Name: record.Name, From: t.From, To: t.To, Reason: t.Reason, Actor: t.Actor})
 }

@@ -1,7 +1,6 @@
 package manager
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"sync"
@@ -74,12 +73,11 @@ func (op *operation) recover(machine engine.Machine, settled chan<- struct{}) er
 	if settledAs := op.settle(); settledAs != state {
 		op.move(settledAs, byHost(api.ReasonHostCrashed), "")
 	} else if state == api.Running {
-		ctx, cancel := context.WithTimeout(op.life, settleTimeout)
-		defer cancel()
-		op.ctx = ctx
-		if err := op.ensureSession(); err != nil {
-			slog.Warn("a guest does not answer", "sandbox", r.Name, "error", err)
-		}
+		op.limit(settleTimeout, func() {
+			if err := op.ensureSession(); err != nil {
+				slog.Warn("reach a guest", "sandbox", r.Name, "error", err)
+			}
+		})
 	}
 	return nil
 }

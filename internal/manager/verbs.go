@@ -66,8 +66,8 @@ func (op *operation) apply(verb api.Verb, withMain bool) error {
 		return nil
 	}
 	// A folder that may not be shared is refused before anything changes.
-	if r.Workspace != "" && (rule.Action == lifecycle.Boot || rule.Action == lifecycle.Restore || rule.Action == lifecycle.Reboot) {
-		if err := op.manager.policy.Prepare(r.Workspace); err != nil {
+	if rule.Action == lifecycle.Boot || rule.Action == lifecycle.Restore || rule.Action == lifecycle.Reboot {
+		if err := op.prepareWorkspace(); err != nil {
 			return explain(fmt.Sprint(verb, " ", r.Name), err, "")
 		}
 	}
