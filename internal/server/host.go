@@ -31,7 +31,8 @@ func (s *server) routeHost() {
 		return s.host.Stop(), nil
 	})
 	route(s, call("doctor", http.MethodGet, "/doctor", "Check what sandboxes need of the host's machine"), func(ctx context.Context, _ *struct{}) ([]api.Check, error) {
-		return m.Doctor(ctx), nil
+		// A look does not keep the host up, and a host that stops must not fail the checks.
+		return m.Doctor(context.WithoutCancel(ctx)), nil
 	})
 	route(s, call("settings", http.MethodGet, "/config", "List the settings"), func(context.Context, *struct{}) ([]api.Setting, error) {
 		return m.Settings.All(), nil

@@ -59,3 +59,7 @@ func KeepOnly(capabilities ...int) error {
 
 // FileCapabilities let a process act on files for any of the guest's users.
 var FileCapabilities = []int{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID}
+
+// ShutdownSignals reach every process of a machine that is shutting down. A
+// sandbox's processes ignore them, and so live until the host has saved it.
+var ShutdownSignals = []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP}

@@ -38,9 +38,7 @@ type keeper struct {
 // Until the sandbox is attached it ends if the host does; after that it ends only
 // with the sentry.
 func Run(sentryProgram, guestProgram string) error {
-	// A shutting-down machine signals every process. The host needs this one to
-	// live until it has saved the sandbox.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	signal.Ignore(control.ShutdownSignals...)
 	host, k := control.Inherited(), new(keeper)
 	var req control.Request
 	if _, err := host.Recv(&req); err != nil {

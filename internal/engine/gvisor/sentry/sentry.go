@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
 	"time"
 
@@ -39,6 +40,8 @@ type sentry struct {
 
 // Run answers the keeper until it hangs up.
 func Run() error {
+	// gVisor's stub processes, which run the guest's code, inherit this.
+	signal.Ignore(control.ShutdownSignals...)
 	warmCodec()
 	keeper := control.Inherited()
 	s := &sentry{frozen: true}
@@ -140,6 +143,8 @@ func (s *sentry) thaw() error {
 		return err
 	}
 	s.begun = nil
+	// The loader has just begun to pass them on to the guest.
+	signal.Ignore(control.ShutdownSignals...)
 	time.AfterFunc(headStart, s.endHeadStart)
 	// What gVisor warns of while it boots is about how Lull drives it.
 	log.SetTarget(kernelLog{log.GoogleEmitter{Writer: &log.Writer{Next: os.Stderr}}})
