@@ -22,6 +22,7 @@ import (
 	"lull/client"
 	"lull/internal/launch"
 	. "lull/internal/testkit"
+	"lull/internal/testkit/fixture"
 )
 
 var (
@@ -51,12 +52,12 @@ func TestMain(m *testing.M) {
 	} else {
 		code = m.Run()
 	}
-	_ = RemoveAll(scratch)
+	_ = fixture.RemoveAll(scratch)
 	os.Exit(code)
 }
 
 func prepare() error {
-	built, _, err := Build()
+	built, _, err := fixture.Build()
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ func prepare() error {
 // what the real one made earlier.
 func standInBootstrapper(dir, before string) string {
 	bin := Must(os.MkdirTemp(dir, "bin-"))
-	script := fmt.Sprintf("#!/bin/sh\n%s\nexec cat '%s'\n", before, Must(LabTar()))
+	script := fmt.Sprintf("#!/bin/sh\n%s\nexec cat '%s'\n", before, Must(fixture.LabTar()))
 	if err := os.WriteFile(filepath.Join(bin, "mmdebstrap"), []byte(script), 0o755); err != nil {
 		panic(err)
 	}

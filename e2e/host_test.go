@@ -196,7 +196,7 @@ func TestHTTPAPI(t *testing.T) {
 		{"POST /v1/sandboxes", `{"name": "a", "image": "lab", "engine": "gvisor", "memory_mib": 256}`, 201, `"state":"running"`},
 		{"POST /v1/sandboxes", ``, 201, `"name":"lab-sandbox"`},
 		{"POST /v1/sandboxes", `{"name": "a"}`, 409, `"code":"exists"`},
-		{"POST /v1/sandboxes", `{"nmae": "b"}`, 400, `nmae`},
+		{"POST /v1/sandboxes", `{"title": "b"}`, 400, `title`},
 		{"POST /v1/sandboxes", `{"name": `, 400, `"code":"invalid"`},
 		{"POST /v1/sandboxes", `{"name": "b", "workspace": "relative"}`, 400, `not absolute`},
 		{"POST /v1/sandboxes/a/hibernate", ``, 200, `"actions":["wake",`},

@@ -164,7 +164,7 @@ func TestKilledHostLosesNothing(t *testing.T) {
 			done := w.begin(rule.Verb, rule.Via)
 			time.Sleep(delay)
 			w.kill(host)
-			<-done
+			t.Log(rule.Verb, "from", from, "gave:", <-done)
 
 			if seen := w.inspect("a").State; lifecycle.InFlight(seen) && seen != api.Deleting || w.host().Running {
 				t.Fatalf("%s from %s: a look shows %s, or started a host", rule.Verb, from, seen)

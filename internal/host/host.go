@@ -141,9 +141,10 @@ func serveAPI(listener net.Listener, handler http.Handler) (stop func(others *sy
 		ReadHeaderTimeout: time.Minute,
 		ConnContext:       func(_ context.Context, c net.Conn) context.Context { return server.WithActor(ctx, peerName(c)) },
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				conns.Add(1)
-			} else if state == http.StateClosed || state == http.StateHijacked {
+			case http.StateClosed, http.StateHijacked:
 				conns.Done()
 			}
 		},

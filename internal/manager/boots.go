@@ -167,7 +167,10 @@ func (t *tail) follow(ctx context.Context, s *sandbox, w io.Writer) error {
 		}
 		select {
 		case <-watcher.Events:
-		case <-watcher.Errors:
+		case err := <-watcher.Errors:
+			if !errors.Is(err, fsnotify.ErrEventOverflow) {
+				return err
+			}
 		case _, open = <-changes:
 		}
 	}

@@ -4,6 +4,7 @@ package server
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"reflect"
 	"strings"
@@ -146,7 +147,7 @@ func asFailure(err error) *failure {
 func newValidationError(status int, message string, details ...error) huma.StatusError {
 	for _, detail := range details {
 		// The offending value is left out: it may be large.
-		if d, ok := detail.(*huma.ErrorDetail); ok {
+		if d, ok := errors.AsType[*huma.ErrorDetail](detail); ok {
 			message += "; " + d.Location + ": " + d.Message
 		}
 	}

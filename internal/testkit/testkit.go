@@ -1,20 +1,12 @@
-// Package testkit gives tests the real things that they run on.
+// Package testkit holds the tests' assertions.
 package testkit
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
-
-	"lull/internal/image"
 )
 
 // Root returns the top of the source tree.
@@ -27,48 +19,6 @@ func Root() string {
 		dir = filepath.Dir(dir)
 	}
 	return dir
-}
-
-// Build brings bin/lull up to date, and returns it and the folder of its programs.
-func Build() (lull, programs string, err error) {
-	err = alone(func() error {
-		if output, err := exec.Command("make", "-C", Root(), "build").CombinedOutput(); err != nil {
-			return fmt.Errorf("make build: %w\n%s", err, output)
-		}
-		return nil
-	})
-	return filepath.Join(Root(), "bin", "lull"), filepath.Join(Root(), "cmd", "lull", "programs"), err
-}
-
-// LabTar returns a tar of the lab image, which is kept under bin between runs.
-func LabTar() (path string, err error) {
-	path = filepath.Join(Root(), "bin", "lab-"+runtime.GOARCH+".tar")
-	return path, alone(func() error {
-		if _, err := os.Stat(path); err == nil {
-			return nil
-		}
-		draft, err := os.Create(path + ".draft")
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(image.Debian(context.Background(), draft, func(string) {}), draft.Close()); err != nil {
-			return err
-		}
-		return os.Rename(draft.Name(), path)
-	})
-}
-
-// alone keeps the test programs of several packages out of each other's way.
-func alone(do func() error) error {
-	lock, err := os.Open(filepath.Join(Root(), "Makefile"))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = lock.Close() }()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
-		return err
-	}
-	return do()
 }
 
 // Need ends a test whose prerequisite is missing. In CI that is a failure.
@@ -113,12 +63,4 @@ func Contains(t testing.TB, text string, parts ...string) {
 			t.Fatalf("no %q in:\n%s", part, text)
 		}
 	}
-}
-
-// RemoveAll removes a tree that may hold files of a guest's users.
-func RemoveAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	return exec.Command("unshare", "--map-auto", "--map-root-user", "rm", "-rf", dir).Run()
 }

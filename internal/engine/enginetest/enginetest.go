@@ -15,6 +15,7 @@ import (
 	"lull/internal/engine"
 	"lull/internal/link"
 	"lull/internal/testkit"
+	"lull/internal/testkit/fixture"
 )
 
 // Layer is the name under which Prepare stores the lab image.
@@ -22,7 +23,7 @@ const Layer = "lab"
 
 // Prepare gives an engine the layer that the suite needs.
 func Prepare(e engine.Engine) error {
-	path, err := testkit.LabTar()
+	path, err := fixture.LabTar()
 	if err != nil {
 		return err
 	}

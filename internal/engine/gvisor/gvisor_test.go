@@ -15,6 +15,7 @@ import (
 	"lull/internal/engine/enginetest"
 	"lull/internal/engine/gvisor/control"
 	"lull/internal/testkit"
+	"lull/internal/testkit/fixture"
 )
 
 var (
@@ -24,7 +25,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	_, programs, err := testkit.Build()
+	_, programs, err := fixture.Build()
 	if err == nil {
 		ownBuild, err = build.Install(os.DirFS(programs), filepath.Join(root, "builds"))
 	}
@@ -37,7 +38,7 @@ func TestMain(m *testing.M) {
 	} else {
 		code = m.Run()
 	}
-	_ = testkit.RemoveAll(filepath.Dir(root))
+	_ = fixture.RemoveAll(filepath.Dir(root))
 	os.Exit(code)
 }
 

@@ -93,7 +93,7 @@ func readHeld(in io.ReaderAt, size int64) (map[string]*held, error) {
 	var all []held
 	_, err := in.ReadAt(trailer[:], size-8)
 	if err == nil {
-		start := int64(binary.LittleEndian.Uint64(trailer[:]))
+		start := int64(min(binary.LittleEndian.Uint64(trailer[:]), uint64(size-8)))
 		err = json.NewDecoder(io.NewSectionReader(in, start, size-8-start)).Decode(&all)
 	}
 	if err != nil {
