@@ -241,7 +241,7 @@ func (w *world) footprint(host int, cgroupParents []string) footprint {
 func TestNothingPilesUp(t *testing.T) {
 	w := newWorld(t)
 	host, random := w.host().PID, rand.New(rand.NewPCG(5, 6))
-	parents := slices.Collect(maps.Values(cgroup.FindParent().Dirs))
+	parents := slices.Collect(maps.Values(cgroup.Parent()().Dirs))
 	verbs := append([]api.Verb{api.Stop, api.Restart, api.Reset}, dozeVerbs...)
 	round := func(n int) {
 		// Callers give up at random moments, and the removal overtakes what is left.

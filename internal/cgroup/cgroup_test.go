@@ -38,10 +38,11 @@ func TestV1UsesThisProcessesOwnGroups(t *testing.T) {
 func TestV2UsesTheNearestGroupThatCanLimitMemory(t *testing.T) {
 	root := tree(t, map[string]string{
 		"slice/cgroup.procs": "", "slice/cgroup.type": "domain", "slice/cgroup.controllers": "cpu memory pids", "slice/cgroup.subtree_control": "memory pids",
+		"slice/lull/cgroup.controllers": "memory pids", "slice/lull/cgroup.subtree_control": "",
 		"slice/scope/cgroup.procs": "7", "slice/scope/cgroup.type": "domain", "slice/scope/cgroup.controllers": "memory pids", "slice/scope/cgroup.subtree_control": "",
 	})
 	mounts := []*mountinfo.Info{{FSType: "cgroup2", Root: "/", Mountpoint: root}}
-	Equal(t, show(findParent("0::/slice/scope\n", mounts), root), "{true map[cpu:/slice memory:/slice pids:/slice]}")
+	Equal(t, show(findParent("0::/slice/scope\n", mounts), root), "{true map[cpu:/slice/lull memory:/slice/lull pids:/slice/lull]}")
 	Contains(t, string(Must(os.ReadFile(root+"/slice/cgroup.subtree_control"))), "+cpu")
 	Equal(t, show(findParent("0::/elsewhere\n", mounts), root), "{false map[]}")
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -27,8 +28,22 @@ type Group struct {
 	Dirs map[string]string `json:"dirs"`
 }
 
-// FindParent returns the group under which this process can make others.
-func FindParent() Group {
+// Parent returns a function that gives the group under which this process can
+// make others. It looks again if somebody has removed that group.
+func Parent() func() Group {
+	var mu sync.Mutex
+	var found *Group
+	return func() Group {
+		mu.Lock()
+		defer mu.Unlock()
+		if found == nil || slices.ContainsFunc(found.distinctDirs(), func(dir string) bool { return unix.Access(dir, unix.F_OK) != nil }) {
+			found = new(findOwnParent())
+		}
+		return *found
+	}
+}
+
+func findOwnParent() Group {
 	own, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {
 		return Group{}
@@ -41,7 +56,7 @@ func FindParent() Group {
 }
 
 func findParent(own string, mounts []*mountinfo.Info) Group {
-	v1, v2 := Group{Dirs: map[string]string{}}, Group{}
+	v1, v2 := Group{Dirs: map[string]string{}}, func() Group { return Group{} }
 	for line := range strings.Lines(own) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) != 3 {
@@ -54,7 +69,7 @@ func findParent(own string, mounts []*mountinfo.Info) Group {
 			}
 			dir := filepath.Join(m.Mountpoint, below)
 			if m.FSType == "cgroup2" && fields[1] == "" {
-				v2 = findV2(m.Mountpoint, dir)
+				v2 = func() Group { return findV2(m.Mountpoint, dir) }
 			}
 			for _, name := range controllers {
 				if listed(fields[1], name) && listed(m.VFSOptions, name) && writable(dir, "tasks") {
@@ -66,37 +81,45 @@ func findParent(own string, mounts []*mountinfo.Info) Group {
 	if len(v1.Dirs) > 0 {
 		return v1
 	}
-	return v2
+	return v2()
 }
 
 // findV2 looks upward from dir, because a v2 group that holds processes, as this
 // process's own does, cannot give its children a memory limit.
+//
+// There it makes one group to hold all others. systemd takes controllers back from
+// the groups that it manages, unless a child has passed them on, as this one does.
 func findV2(root, dir string) Group {
-	for ; ; dir = filepath.Dir(dir) {
-		if writable(dir, "cgroup.procs") {
-			if group := delegate(dir); group.Dirs[Memory] != "" {
-				return group
-			}
-		}
+	for !writable(dir, "cgroup.procs") || !delegate(root, dir, Memory) {
 		if dir == root {
 			return Group{}
 		}
+		dir = filepath.Dir(dir)
 	}
-}
-
-// delegate hands what controllers it can to dir's children.
-func delegate(dir string) Group {
+	dir = filepath.Join(dir, "lull")
+	// If it was not there and is not now, no controller can be delegated.
+	_ = os.Mkdir(dir, 0o755)
 	group := Group{V2: true, Dirs: map[string]string{}}
-	// Only the root of the hierarchy has no type, and it may hold processes.
-	canEnable := len(words(dir, "cgroup.procs")) == 0 || len(words(dir, "cgroup.type")) == 0
-	enabled := words(dir, "cgroup.subtree_control")
 	for _, name := range controllers {
-		if slices.Contains(enabled, name) ||
-			canEnable && slices.Contains(words(dir, "cgroup.controllers"), name) && write(dir, "cgroup.subtree_control", "+"+name) == nil {
+		if delegate(root, dir, name) {
 			group.Dirs[name] = dir
 		}
 	}
+	group.V2 = len(group.Dirs) > 0
 	return group
+}
+
+// delegate hands a controller to dir's children, getting it from above if need be.
+func delegate(root, dir, name string) bool {
+	if slices.Contains(words(dir, "cgroup.subtree_control"), name) {
+		return true
+	}
+	// Only the root of the hierarchy has no type, and it may hold processes.
+	if len(words(dir, "cgroup.procs")) > 0 && len(words(dir, "cgroup.type")) > 0 {
+		return false
+	}
+	available := slices.Contains(words(dir, "cgroup.controllers"), name) || dir != root && delegate(root, filepath.Dir(dir), name)
+	return available && write(dir, "cgroup.subtree_control", "+"+name) == nil
 }
 
 func listed(list, name string) bool { return slices.Contains(strings.Split(list, ","), name) }

@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"lull/internal/build"
 	"lull/internal/cgroup"
@@ -49,7 +48,7 @@ func New(root string, b build.Build) (*Engine, error) {
 			return nil, err
 		}
 	}
-	return &Engine{root: root, build: b, parent: sync.OnceValue(cgroup.FindParent)}, nil
+	return &Engine{root: root, build: b, parent: cgroup.Parent()}, nil
 }
 
 func (e *Engine) path(parts ...string) string {
