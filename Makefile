@@ -28,7 +28,7 @@ test: build
 	scripts/go test -p 1 -count=1 -timeout 15m ./...
 
 lint: $(LINTER)
-	$(LINTER) run
+	PATH="$$(scripts/go env GOROOT)/bin:$$PATH" $(LINTER) run
 	scripts/go mod tidy -diff
 	GOARCH=arm64 scripts/go build ./...
 	shellcheck scripts/* bench/build-stock .ci/run
