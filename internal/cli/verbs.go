@@ -36,9 +36,7 @@ func (a *app) verbCommands() []*cobra.Command {
 func (a *app) verbCommand(verb api.Verb, short string, aliases ...string) *cobra.Command {
 	cmd := a.command(string(verb)+" NAME", short, func(ctx context.Context, args []string) error { return a.do(ctx, args[0], verb) })
 	cmd.Aliases = aliases
-	// These never ask, but a script may say --yes to any of the verbs.
-	yesFlag(cmd)
-	_ = cmd.Flags().MarkHidden("yes")
+	acceptYes(cmd)
 	return cmd
 }
 
@@ -57,17 +55,27 @@ func (a *app) answerState(s api.Sandbox, began time.Time) error {
 
 func yesFlag(cmd *cobra.Command) *bool { return cmd.Flags().BoolP("yes", "y", false, "do not ask") }
 
+// acceptYes is for a command that never asks, since a script may say --yes to any.
+func acceptYes(cmd *cobra.Command) {
+	yesFlag(cmd)
+	_ = cmd.Flags().MarkHidden("yes")
+}
+
 func (a *app) askingCommand(use string, verb api.Verb, short string) *cobra.Command {
 	var yes *bool
 	cmd := a.command(use, short, func(ctx context.Context, args []string) error {
-		name, err := a.confirm(ctx, args[0], verb, *yes, "lull "+strings.Fields(use)[0]+" --yes")
-		if err != nil {
-			return err
-		}
-		return a.do(ctx, name, verb)
+		return a.confirmAndDo(ctx, args[0], verb, *yes, "lull "+strings.Fields(use)[0]+" --yes")
 	})
 	yes = yesFlag(cmd)
 	return cmd
+}
+
+func (a *app) confirmAndDo(ctx context.Context, name string, verb api.Verb, yes bool, withYes string) error {
+	name, err := a.confirm(ctx, name, verb, yes, withYes)
+	if err != nil {
+		return err
+	}
+	return a.do(ctx, name, verb)
 }
 
 // confirm checks that the sandbox exists and asks about what verb would lose. It
@@ -121,11 +129,7 @@ func (a *app) downCommand() *cobra.Command {
 		case sleep && shutdown:
 			return usageError("--sleep and --shutdown exclude each other")
 		case shutdown:
-			name, err := a.confirm(ctx, args[0], api.Stop, *yes, "lull down --shutdown --yes")
-			if err != nil {
-				return err
-			}
-			return a.do(ctx, name, api.Stop)
+			return a.confirmAndDo(ctx, args[0], api.Stop, *yes, "lull down --shutdown --yes")
 		case sleep:
 			verb = api.Sleep
 		}
@@ -183,7 +187,6 @@ func (a *app) pruneCommand() *cobra.Command {
 		return a.answer(result, "dropped %s", plural(len(result.Pruned), "record", "records"))
 	})
 	cmd.Flags().StringVar(&olderThan, "older-than", "0", "only those deleted at least this long ago, such as 7d")
-	yesFlag(cmd)
-	_ = cmd.Flags().MarkHidden("yes")
+	acceptYes(cmd)
 	return cmd
 }

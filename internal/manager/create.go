@@ -29,8 +29,13 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 	start := req.Start == nil || *req.Start
 	op, err := m.register(record, req.ProjectFolder, &operation{cause: byUser("create", actor), work: func(op *operation) error {
 		op.startFlight(api.Creating)
-		_, ready, err := m.Images.Current(record.Image)
-		if err == nil && (ready || start || req.Prepare) {
+		var err error
+		withDisk := start || req.Prepare
+		if !withDisk {
+			// A disk costs little once its image is ready.
+			_, withDisk, err = m.Images.Current(record.Image)
+		}
+		if withDisk {
 			err = op.ensureDisk()
 		}
 		if err == nil && start {
@@ -74,13 +79,13 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	}
 	applyChanges(&r, changes)
 	if r.Engine != m.EngineName {
-		return r, api.Errorf(api.CodeInvalid, "there is no engine %.40q", r.Engine).WithHint("use --engine %s", m.EngineName)
+		return r, invalid("there is no engine %.40q", r.Engine).WithHint("use --engine %s", m.EngineName)
 	}
 	if req.Workspace == "" {
 		return r, nil
 	}
 	if req.ProjectFolder {
-		return r, api.Errorf(api.CodeInvalid, "workspace and project_folder exclude each other").WithHint("give only one")
+		return r, invalid("workspace and project_folder exclude each other").WithHint("give only one")
 	}
 	var err error
 	r.Workspace, err = m.policy.Resolve(req.Workspace)

@@ -78,7 +78,7 @@ func (m *Manager) Events(ctx context.Context, ref string) (<-chan api.Event, err
 func (m *Manager) Wait(ctx context.Context, ref string, states []api.State) (api.Sandbox, error) {
 	for _, state := range states {
 		if !lifecycle.Known(state) {
-			return api.Sandbox{}, api.Errorf(api.CodeInvalid, "there is no state %.40q", state).WithHint("use one of %v", lifecycle.Resting)
+			return api.Sandbox{}, invalid("there is no state %.40q", state).WithHint("use one of %v", lifecycle.Resting)
 		}
 	}
 	s, err := m.find(ref)
