@@ -11,14 +11,17 @@ type Code string
 // The error codes.
 const (
 	CodeInvalid      Code = "invalid"       // the request is wrong, whatever the state
-	CodeNotFound     Code = "not_found"     // no such sandbox, image, boot or setting
+	CodeNotFound     Code = "not_found"     // no such sandbox, image, boot, setting, process or file
 	CodeExists       Code = "exists"        // the name is taken
+	CodeRefused      Code = "refused"       // the sandbox would not do it, and the message says why
+	CodeNotRunnable  Code = "not_runnable"  // a process's program is missing, or cannot run
 	CodeWrongState   Code = "wrong_state"   // the verb does not fit the sandbox's state
 	CodeCanceled     Code = "canceled"      // a stop or a removal overtook the request
 	CodeTimeout      Code = "timeout"       // a deadline passed
 	CodeNoSpace      Code = "no_space"      // the store's disk is full
 	CodeUnsupported  Code = "unsupported"   // this machine lacks something; see doctor
 	CodeHostStopping Code = "host_stopping" // nothing was done; ask the next host
+	CodeHostGone     Code = "host_gone"     // the host ended part way; the sandbox's programs did not
 	CodeInternal     Code = "internal"
 )
 

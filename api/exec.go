@@ -44,6 +44,9 @@ type StreamRequest struct {
 	ExecRequest
 	Stdin    bool          `json:"stdin,omitempty"`
 	Terminal *TerminalSize `json:"terminal,omitempty"`
+	// An output that goes to a person's terminal should be guarded.
+	GuardStdout bool `json:"guard_stdout,omitempty" doc:"Drop what would read the clipboard or act outside the screen."`
+	GuardStderr bool `json:"guard_stderr,omitempty"`
 }
 
 // TerminalSize is in cells.
@@ -52,7 +55,7 @@ type TerminalSize struct {
 	Rows uint16 `json:"rows"`
 }
 
-// A binary message on an exec WebSocket is one of these bytes, then the data.
+// A binary message on an exec or attach WebSocket is one of these bytes, then the data.
 const (
 	ChannelStdin  byte = 0
 	ChannelStdout byte = 1
@@ -66,15 +69,19 @@ const StdinWindow = 16
 // MaxStreamData is the most data in one binary message.
 const MaxStreamData = 64 << 10
 
-// StreamControl is any later text message on an exec WebSocket. It holds one field.
+// StreamControl is any later text message on an exec or attach WebSocket.
 type StreamControl struct {
 	// From the client.
 	StdinEnd bool          `json:"stdin_end,omitempty"`
 	Signal   int           `json:"signal,omitempty"`
 	Resize   *TerminalSize `json:"resize,omitempty"`
+	Redraw   bool          `json:"redraw,omitempty"`
 
 	// From the host. Exit or Error is its last message.
 	Started    bool   `json:"started,omitempty"`
+	Session    string `json:"session,omitempty" doc:"With started, the session that was joined."`
+	Clipboard  []byte `json:"clipboard,omitempty" doc:"What the program asks to copy."`
+	OpenedLink string `json:"opened_link,omitempty" doc:"A link that the sandbox opened in the host's browser."`
 	StdinTaken int    `json:"stdin_taken,omitempty"`
 	Exit       *Exit  `json:"exit,omitempty"`
 	Error      *Error `json:"error,omitempty"`

@@ -32,7 +32,7 @@ type Event struct {
 	Reason string `json:"reason,omitempty"`
 	Actor  string `json:"actor,omitempty"`
 
-	// For progress.
+	// For progress. A bridge has ID, Name and Message: the link, or the size of the copy.
 	Image   string `json:"image,omitempty"`
 	Message string `json:"message,omitempty"`
 }
@@ -44,6 +44,8 @@ type EventType string
 const (
 	EventTransition EventType = "transition"
 	EventProgress   EventType = "progress"
+	EventLinkOpened EventType = "link_opened"
+	EventCopied     EventType = "copied"
 )
 
 // Image is a prepared image.

@@ -27,6 +27,7 @@ type Sandbox struct {
 	ExitCode  *int              `json:"exit_code,omitempty" doc:"The main command's, once it has ended."`
 	Limits    Limits            `json:"limits"`
 
+	Sessions    int   `json:"sessions" doc:"How many terminal sessions are alive."`
 	MemoryBytes int64 `json:"memory_bytes" doc:"Host memory held now."`
 	DiskBytes   int64 `json:"disk_bytes" doc:"Its changes to the image, and its saved memory."`
 

@@ -8,6 +8,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -90,7 +91,8 @@ func (t retrying) RoundTrip(req *http.Request) (*http.Response, error) {
 	for try := 1; ; try++ {
 		res, err := t.Transport.RoundTrip(req)
 		unread := errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
-		if try == tries || !unread && (err != nil || res.StatusCode != http.StatusServiceUnavailable) {
+		spent := req.Body != nil && req.Body != http.NoBody && req.GetBody == nil
+		if try == tries || spent || !unread && (err != nil || res.StatusCode != http.StatusServiceUnavailable) {
 			return res, err
 		}
 		if err == nil {
@@ -107,10 +109,11 @@ func (t retrying) RoundTrip(req *http.Request) (*http.Response, error) {
 
 const baseURL = "http://lull/v1"
 
-// open makes a request and returns the body of a successful answer.
+// open makes a request and returns the body of a successful answer. What it sends is
+// in's bytes if that is a reader, and otherwise its JSON.
 func (c *Client) open(ctx context.Context, method, path string, in any) (io.ReadCloser, error) {
-	var body io.Reader
-	if in != nil {
+	body, isReader := in.(io.Reader)
+	if in != nil && !isReader {
 		data, err := json.Marshal(in)
 		if err != nil {
 			return nil, err
@@ -122,6 +125,7 @@ func (c *Client) open(ctx context.Context, method, path string, in any) (io.Read
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("TE", "trailers")
 	res, err := c.http.Do(req)
 	if err != nil {
 		return nil, transportError(err)
@@ -129,7 +133,35 @@ func (c *Client) open(ctx context.Context, method, path string, in any) (io.Read
 	if res.StatusCode >= http.StatusBadRequest {
 		return nil, responseError(res)
 	}
-	return res.Body, nil
+	return answer{res}, nil
+}
+
+// answer is a body that ends with the error of a stream that failed part way.
+type answer struct{ res *http.Response }
+
+func (a answer) Close() error { return a.res.Body.Close() }
+
+func (a answer) Read(p []byte) (int, error) {
+	n, err := a.res.Body.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, transportError(err)
+	}
+	if text, _ := url.QueryUnescape(a.res.Trailer.Get(api.ErrorTrailer)); text != "" {
+		failure := new(api.Error)
+		return n, cmp.Or[error](json.Unmarshal([]byte(text), failure), failure)
+	}
+	return n, io.EOF
+}
+
+// copy writes the answer to a GET to w.
+func (c *Client) copy(ctx context.Context, w io.Writer, path string) error {
+	body, err := c.open(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = body.Close() }()
+	_, err = io.Copy(w, body)
+	return err
 }
 
 func responseError(res *http.Response) error {
@@ -147,7 +179,7 @@ func transportError(err error) error {
 		err = u.Err
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
-		return api.Errorf(api.CodeInternal, "the host went away before it finished answering").WithHint("lull ls")
+		return api.Errorf(api.CodeHostGone, "the host went away before it finished answering").WithHint("lull ls")
 	}
 	return err
 }
@@ -161,7 +193,7 @@ func call[Out any](ctx context.Context, c *Client, method, path string, in any) 
 	defer func() { _ = body.Close() }()
 	data, err := io.ReadAll(body)
 	if err != nil {
-		return out, transportError(err)
+		return out, err
 	}
 	err = json.Unmarshal(data, &out)
 	return out, err

@@ -1,11 +1,7 @@
 package client
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
-	"io"
 	"net/http"
 	"net/url"
 
@@ -52,35 +48,8 @@ func (c *Client) Bake(ctx context.Context, image string) (api.Image, error) {
 	return call[api.Image](ctx, c, http.MethodPost, "/images"+segment(image)+"/bake", nil)
 }
 
-// Events is a subscription to what the host does.
-type Events struct {
-	body  io.ReadCloser
-	lines *bufio.Scanner
+// Events subscribes to one sandbox's events, or to all if name is empty, until the
+// host stops. Nothing that happens after it returns is missed.
+func (c *Client) Events(ctx context.Context, name string) (*Subscription[api.Event], error) {
+	return subscribe[api.Event](ctx, c, "/events?sandbox="+url.QueryEscape(name))
 }
-
-// Events subscribes to one sandbox's events, or to all if name is empty. Nothing
-// that happens after it returns is missed.
-func (c *Client) Events(ctx context.Context, name string) (*Events, error) {
-	body, err := c.open(ctx, http.MethodGet, "/events?sandbox="+url.QueryEscape(name), nil)
-	if err != nil {
-		return nil, err
-	}
-	return &Events{body, bufio.NewScanner(body)}, nil
-}
-
-// Next waits for an event. It returns io.EOF when the host stops.
-func (e *Events) Next() (event api.Event, err error) {
-	for e.lines.Scan() {
-		if data, ok := bytes.CutPrefix(e.lines.Bytes(), []byte("data: ")); ok {
-			err = json.Unmarshal(data, &event)
-			return event, err
-		}
-	}
-	if err := e.lines.Err(); err != nil {
-		return event, transportError(err)
-	}
-	return event, io.EOF
-}
-
-// Close ends the subscription.
-func (e *Events) Close() error { return e.body.Close() }

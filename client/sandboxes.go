@@ -57,6 +57,11 @@ func (c *Client) Do(ctx context.Context, name string, verb api.Verb) (api.Sandbo
 	return call[api.Sandbox](ctx, c, http.MethodPost, sandboxPath(name)+segment(string(verb)), nil)
 }
 
+// DoGently is Do, after giving a program less than three seconds old the rest of that time.
+func (c *Client) DoGently(ctx context.Context, name string, verb api.Verb) (api.Sandbox, error) {
+	return call[api.Sandbox](ctx, c, http.MethodPost, sandboxPath(name)+segment(string(verb))+"?grace=true", nil)
+}
+
 // Remove frees a sandbox's disk. One that has programs needs force, which kills them.
 func (c *Client) Remove(ctx context.Context, name string, force bool) (api.Sandbox, error) {
 	return call[api.Sandbox](ctx, c, http.MethodDelete, fmt.Sprint(sandboxPath(name), "?force=", force), nil)
@@ -89,13 +94,7 @@ func (c *Client) Boots(ctx context.Context, name string) ([]api.Boot, error) {
 // Console copies the console of a kept boot to w; boot 1 is the latest. With
 // follow it goes on until the run ends.
 func (c *Client) Console(ctx context.Context, name string, boot int, follow bool, w io.Writer) error {
-	body, err := c.open(ctx, http.MethodGet, fmt.Sprint(sandboxPath(name), "/console?boot=", boot, "&follow=", follow), nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = body.Close() }()
-	_, err = io.Copy(w, body)
-	return transportError(err)
+	return c.copy(ctx, w, fmt.Sprint(sandboxPath(name), "/console?boot=", boot, "&follow=", follow))
 }
 
 // Prune drops the records of sandboxes that were deleted at least olderThan ago.

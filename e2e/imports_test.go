@@ -16,9 +16,10 @@ var levels = [][]string{
 	{"client", "internal/server", "internal/launch"},
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture"},
-	{"internal/image", "internal/settings", "internal/engine/gvisor"},
+	{"internal/image", "internal/roster", "internal/settings", "internal/engine/gvisor"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build"},
-	{"api", "internal/link", "internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit"},
+	{"api", "internal/link", "internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
+		"internal/screen", "internal/tree", "internal/logfile", "internal/fittings"},
 }
 
 func levelOf(t *testing.T, pkg string) (level int, entry string) {

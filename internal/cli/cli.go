@@ -25,7 +25,9 @@ const (
 	exitFailed = 1
 	exitUsage  = 2
 	// exitExecFailed is any failure of Lull's in a command that passes a program's code through.
-	exitExecFailed = 125
+	exitExecFailed  = 125
+	exitNotRunnable = 126
+	exitNotFound    = 127
 )
 
 // exitCode ends the command with no message.
@@ -64,6 +66,10 @@ func Main(args []string, programs fs.FS) int {
 	switch {
 	case cmd.Name() == "exec":
 		return exitExecFailed
+	case failure.Code == api.CodeNotRunnable && strings.HasSuffix(failure.Message, "not found"):
+		return exitNotFound
+	case failure.Code == api.CodeNotRunnable:
+		return exitNotRunnable
 	case failure.Code == api.CodeInvalid:
 		return exitUsage
 	}
@@ -86,7 +92,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "lull",
 		Short:         "Linux sandboxes that doze, and wake with their programs intact",
-		Example:       "  lull new                      # a sandbox with every default, and a shell in it\n  lull hibernate lab-sandbox\n  lull exec lab-sandbox -- ps ax",
+		Example:       "  lull new                      # a sandbox with every default, and a shell in it\n  lull hibernate lab-sandbox\n  lull attach lab-sandbox",
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
 			if os.Getenv("LULL_HOST") != "" {
@@ -105,7 +111,10 @@ func (a *app) rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Make and use:", []*cobra.Command{a.newCommand(), a.createCommand(), a.execCommand(), a.setCommand()}},
+		{"Make and use:", []*cobra.Command{a.newCommand(), a.upCommand(), a.createCommand(), a.execCommand(), a.copyCommand(), a.filesCommand(), a.setCommand()}},
+		{"Terminals and processes:", []*cobra.Command{
+			a.attachCommand(), a.shellCommand(), a.sessionsCommand(), a.screenCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(),
+		}},
 		{"Put away and bring back:", a.verbCommands()},
 		{"Look:", []*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}},
 		{"Host and set-up:", []*cobra.Command{a.imageCommand(), a.hostCommand(), a.configCommand(), a.doctorCommand()}},

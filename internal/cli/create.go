@@ -94,6 +94,18 @@ func absolute(dir string) (string, error) {
 }
 
 func (a *app) createCommand() *cobra.Command {
+	return a.creatingCommand("create", "Make a sandbox, stopped unless --start", func(ctx context.Context, req api.CreateRequest) error {
+		began := time.Now()
+		sandbox, err := a.create(ctx, req)
+		if err != nil {
+			return err
+		}
+		return a.answerState(sandbox, began)
+	})
+}
+
+// creatingCommand returns a command that takes the options for making a sandbox.
+func (a *app) creatingCommand(name, short string, run func(context.Context, api.CreateRequest) error) *cobra.Command {
 	var (
 		cmd      *cobra.Command
 		req      = api.CreateRequest{Start: new(false)}
@@ -101,7 +113,7 @@ func (a *app) createCommand() *cobra.Command {
 		env      []string
 		isolated bool
 	)
-	cmd = a.command("create NAME [-- CMD...]", "Make a sandbox, stopped unless --start", func(ctx context.Context, args []string) error {
+	cmd = a.command(name+" NAME [-- CMD...]", short, func(ctx context.Context, args []string) error {
 		switch dash := cmd.ArgsLenAtDash(); {
 		case dash == 0 || args[0] == "":
 			return usageError("NAME is missing")
@@ -121,15 +133,7 @@ func (a *app) createCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		began := time.Now()
-		sandbox, err := a.create(ctx, req)
-		if err != nil {
-			return err
-		}
-		if !a.json && (req.DiskMiB != nil || req.Idle != "" && req.Idle != units.Never) {
-			note("--disk and --idle are recorded, but this version does not enforce them")
-		}
-		return a.answerState(sandbox, began)
+		return run(ctx, req)
 	})
 	cmd.Long = cmd.Short + ".\n\nCMD is the main command: when it exits, the sandbox is completed or failed."
 	flags := cmd.Flags()
@@ -145,54 +149,11 @@ func (a *app) createCommand() *cobra.Command {
 }
 
 func (a *app) create(ctx context.Context, req api.CreateRequest) (api.Sandbox, error) {
-	return watch(ctx, a, req.Name, "creating "+cmp.Or(req.Name, "a sandbox"), func() (api.Sandbox, error) { return a.host().Create(ctx, req) })
-}
-
-// newAnswer is what new prints as JSON.
-type newAnswer struct {
-	Name         string    `json:"name"`
-	Image        string    `json:"image"`
-	Workspace    string    `json:"workspace"`
-	State        api.State `json:"state"`
-	Session      *string   `json:"session"`
-	Milliseconds int64     `json:"milliseconds"`
-}
-
-func (a *app) newCommand() *cobra.Command {
-	var (
-		cmd              *cobra.Command
-		req              api.CreateRequest
-		isolated, detach bool
-	)
-	cmd = a.command("new", "Make and start a sandbox with every default, and open a shell in it", func(ctx context.Context, _ []string) error {
-		if err := refuseEmpty(cmd.Flags(), "name", "image"); err != nil {
-			return err
-		}
-		began := time.Now()
-		req.ProjectFolder = !isolated
-		s, err := a.create(ctx, req)
-		if err != nil {
-			return err
-		}
-		answer := newAnswer{Name: s.Name, Image: s.Image, Workspace: s.Workspace, State: s.State, Milliseconds: time.Since(began).Milliseconds()}
-		if err := a.answer(answer, "%s · %s · %s", s.Name, s.Image, cmp.Or(s.Workspace, "isolated")); err != nil || a.json {
-			return err
-		}
-		if !detach && isTerminal(os.Stdin) && isTerminal(os.Stdout) {
-			if _, err := a.stream(ctx, s.ID, api.ExecRequest{Argv: []string{"bash", "-l"}}, true, true); err != nil {
-				return err
-			}
-		}
-		// It is named as the user ran it, since it may not be on their PATH.
-		_, err = fmt.Printf("To get in: %s exec -it %s -- bash\n", os.Args[0], s.Name)
-		return err
-	})
-	flags := cmd.Flags()
-	flags.StringVar(&req.Image, "image", "", "the image to start from (default: the setting defaults.image)")
-	flags.StringVar(&req.Name, "name", "", "its name (default: the next free IMAGE-sandbox[-N])")
-	flags.BoolVar(&isolated, "isolated", false, "share no folder")
-	flags.BoolVarP(&detach, "detach", "d", false, "open no shell")
-	return cmd
+	sandbox, err := watch(ctx, a, req.Name, "creating "+cmp.Or(req.Name, "a sandbox"), func() (api.Sandbox, error) { return a.host().Create(ctx, req) })
+	if err == nil && !a.json && (req.DiskMiB != nil || req.Idle != "" && req.Idle != units.Never) {
+		note("--disk and --idle are recorded, but this version does not enforce them")
+	}
+	return sandbox, err
 }
 
 func (a *app) setCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
+	"github.com/spf13/pflag"
 
 	"lull/api"
 	"lull/client"
@@ -25,21 +25,36 @@ type execOptions struct {
 	timeout         string
 }
 
-func (a *app) execCommand() *cobra.Command {
-	var (
-		cmd  *cobra.Command
-		opts execOptions
-	)
-	cmd = a.command("exec NAME [--] CMD...", "Run a command in a sandbox, waking or starting it", func(ctx context.Context, args []string) error {
+// commandWithArgv returns a command whose arguments are a sandbox's name and a command line.
+func (a *app) commandWithArgv(use, short string, run func(ctx context.Context, name string, argv []string) error) *cobra.Command {
+	var cmd *cobra.Command
+	cmd = a.command(use, short, func(ctx context.Context, args []string) error {
 		// Options may follow NAME too, up to the command's first word.
 		if err := cmd.Flags().Parse(args[1:]); err != nil {
 			return usageError("%v", err)
 		}
 		if help, _ := cmd.Flags().GetBool("help"); help {
 			return cmd.Help()
+		} else if cmd.Flags().NArg() == 0 {
+			return api.Errorf(api.CodeInvalid, "CMD is missing").WithHint("lull shell %s", args[0])
 		}
-		opts.Argv = cmd.Flags().Args()
-		exit, err := a.exec(ctx, args[0], opts)
+		return run(ctx, args[0], cmd.Flags().Args())
+	})
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func registerCommandFlags(flags *pflag.FlagSet, user, workdir *string, env *[]string) {
+	flags.StringVarP(user, "user", "u", "", "run as USER[:GROUP] (default root)")
+	flags.StringVarP(workdir, "workdir", "w", "", "run in this folder (default /workspace)")
+	flags.StringArrayVarP(env, "env", "e", nil, "set NAME=VALUE")
+}
+
+func (a *app) execCommand() *cobra.Command {
+	var opts execOptions
+	cmd := a.commandWithArgv("exec NAME [--] CMD...", "Run a command in a sandbox, waking or starting it", func(ctx context.Context, name string, argv []string) error {
+		opts.Argv = argv
+		exit, err := a.exec(ctx, name, opts)
 		if err != nil {
 			return err
 		}
@@ -47,21 +62,15 @@ func (a *app) execCommand() *cobra.Command {
 	})
 	cmd.Long = cmd.Short + ".\n\nThe exit code is the program's own, 128+N for signal N, 124 if it timed out,\n125 if Lull failed, 126 if it could not run, and 127 if it was not found."
 	flags := cmd.Flags()
-	flags.SetInterspersed(false)
 	flags.BoolVarP(&opts.stdin, "interactive", "i", false, "pass standard input to it")
 	flags.BoolVarP(&opts.terminal, "tty", "t", false, "give it a terminal")
-	flags.StringVarP(&opts.User, "user", "u", "", "run as USER[:GROUP] (default root)")
-	flags.StringVarP(&opts.Workdir, "workdir", "w", "", "run in this folder (default /workspace)")
-	flags.StringArrayVarP(&opts.env, "env", "e", nil, "set NAME=VALUE")
+	registerCommandFlags(flags, &opts.User, &opts.Workdir, &opts.env)
 	flags.StringVar(&opts.timeout, "timeout", units.Never, "kill it, and all that it started, after this long")
 	flags.BoolVar(&opts.NoWake, "no-wake", false, "fail unless the sandbox is running")
 	return cmd
 }
 
 func (a *app) exec(ctx context.Context, name string, opts execOptions) (exit api.Exit, err error) {
-	if len(opts.Argv) == 0 {
-		return exit, api.Errorf(api.CodeInvalid, "CMD is missing").WithHint("lull exec -it %s -- bash", name)
-	}
 	// As with timeout(1), a bare number is seconds.
 	if _, err := strconv.ParseFloat(opts.timeout, 64); err == nil {
 		opts.timeout += "s"
@@ -100,19 +109,23 @@ func (a *app) exec(ctx context.Context, name string, opts execOptions) (exit api
 
 // stream runs a command joined to this process's input, output and signals.
 func (a *app) stream(ctx context.Context, name string, exec api.ExecRequest, stdin, terminal bool) (api.Exit, error) {
-	req := api.StreamRequest{ExecRequest: exec, Stdin: stdin}
+	req := api.StreamRequest{ExecRequest: exec, Stdin: stdin, GuardStdout: isTerminal(os.Stdout), GuardStderr: isTerminal(os.Stderr)}
 	if terminal {
 		req.Terminal = new(terminalSize())
 	}
-	process, err := watch(ctx, a, name, "waking "+name, func() (*client.Process, error) { return a.host().Start(ctx, name, req) })
+	process, err := watch(ctx, a, name, "waking "+name, func() (*client.Stream, error) { return a.host().Start(ctx, name, req) })
 	if err != nil {
 		return api.Exit{}, err
 	}
+	var d display
 	if terminal && stdin && isTerminal(os.Stdin) {
-		if before, err := term.MakeRaw(int(os.Stdin.Fd())); err == nil {
-			defer func() { _ = term.Restore(int(os.Stdin.Fd()), before) }()
-		}
+		d.takeKeyboard()
 	}
+	// One command may set a mode for the next, as tput does, unless it was given a terminal.
+	if terminal {
+		defer d.restore()
+	}
+	process.Bridge = func(control api.StreamControl) { d.print(d.cross(control) + "\r\n") }
 	if stdin {
 		go func() {
 			// The command may end without reading it all.
@@ -123,7 +136,7 @@ func (a *app) stream(ctx context.Context, name string, exec api.ExecRequest, std
 	ctx, leave := context.WithCancelCause(ctx)
 	defer leave(nil)
 	go relaySignals(process, terminal, leave)
-	exit, err := process.Wait(ctx, os.Stdout, os.Stderr)
+	exit, err := process.Wait(ctx, d.writer(os.Stdout), d.writer(os.Stderr))
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -133,7 +146,7 @@ func (a *app) stream(ctx context.Context, name string, exec api.ExecRequest, std
 // relaySignals passes signals on. One that has no effect, as in a sandbox that
 // dozes, must not trap the user, so this process leaves soon after a SIGTERM or a
 // SIGHUP, or at a third Ctrl-C.
-func relaySignals(process *client.Process, terminal bool, leave context.CancelCauseFunc) {
+func relaySignals(process *client.Stream, terminal bool, leave context.CancelCauseFunc) {
 	const patience, interrupts = 10 * time.Second, 3
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGWINCH)
@@ -157,14 +170,4 @@ func relaySignals(process *client.Process, terminal bool, leave context.CancelCa
 		}
 		_ = process.Signal(int(number))
 	}
-}
-
-// terminalSize is zero if there is no terminal, and the host then picks one.
-func terminalSize() api.TerminalSize {
-	for _, f := range []*os.File{os.Stdout, os.Stdin, os.Stderr} {
-		if cols, rows, err := term.GetSize(int(f.Fd())); err == nil {
-			return api.TerminalSize{Cols: uint16(cols), Rows: uint16(rows)}
-		}
-	}
-	return api.TerminalSize{}
 }

@@ -32,8 +32,8 @@ func (a *app) listCommand() *cobra.Command {
 		if total == 0 && !a.json {
 			return a.answer(nil, "No sandboxes. `lull new` makes one.")
 		}
-		err = answerTable(a, sandboxes, "NAME\tIMAGE\tSTATE\tRAM\tDISK\tNETWORK\tWORKSPACE", func(s api.Sandbox) []string {
-			return []string{s.Name, s.Image, describeState(s), formatSize(s.MemoryBytes), formatSize(s.DiskBytes), s.Network, cmp.Or(s.Workspace, "isolated")}
+		err = answerTable(a, sandboxes, "NAME\tIMAGE\tSTATE\tRAM\tDISK\tSESSIONS\tNETWORK\tWORKSPACE", func(s api.Sandbox) []string {
+			return []string{s.Name, s.Image, describeState(s), formatSize(s.MemoryBytes), formatSize(s.DiskBytes), fmt.Sprint(s.Sessions), s.Network, cmp.Or(s.Workspace, "isolated")}
 		})
 		if hidden := total - len(sandboxes); err == nil && hidden > 0 && !a.json {
 			return a.answer(nil, "%s hidden; `lull ls --all` shows all", plural(hidden, "sandbox", "sandboxes"))
@@ -116,7 +116,7 @@ func (a *app) waitCommand() *cobra.Command {
 
 func (a *app) eventsCommand() *cobra.Command {
 	return a.command("events [NAME]", "Follow what the host does", func(ctx context.Context, args []string) error {
-		events, err := a.host().Events(ctx, append(args, "")[0])
+		events, err := a.host().Events(ctx, optional(args, 0))
 		if err != nil {
 			return err
 		}

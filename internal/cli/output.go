@@ -95,7 +95,12 @@ func formatSize(bytes int64) string {
 	return units.FormatBytes(bytes)
 }
 
-func formatTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05") }
+func formatTime(t time.Time) string {
+	if t.IsZero() {
+		return none
+	}
+	return t.Local().Format("2006-01-02 15:04:05")
+}
 
 func formatElapsed(d time.Duration) string {
 	switch {

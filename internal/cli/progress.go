@@ -100,7 +100,7 @@ func spin(ctx context.Context, doing string, events <-chan api.Event) {
 				events = nil
 			} else if event.Type == api.EventProgress {
 				doing = fmt.Sprintf("preparing the %s image, once: %s", event.Image, event.Message)
-			} else {
+			} else if event.Type == api.EventTransition {
 				doing = event.Name + " is " + strings.ReplaceAll(string(event.To), "_", " ")
 			}
 		}
@@ -112,6 +112,10 @@ func describeEvent(e api.Event) string {
 	switch {
 	case e.Type == api.EventProgress:
 		return fmt.Sprintf("%s  image %s: %s", at, e.Image, e.Message)
+	case e.Type == api.EventLinkOpened:
+		return fmt.Sprintf("%s  %s: opened %s", at, e.Name, e.Message)
+	case e.Type == api.EventCopied:
+		return fmt.Sprintf("%s  %s: copied %s to the clipboard", at, e.Name, e.Message)
 	case e.From == "":
 		return fmt.Sprintf("%s  %s: %s (%s by %s)", at, e.Name, e.To, e.Reason, e.Actor)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"lull/api"
+	"lull/client"
 	"lull/internal/lifecycle"
 	"lull/internal/units"
 )
@@ -34,15 +35,18 @@ func (a *app) verbCommands() []*cobra.Command {
 }
 
 func (a *app) verbCommand(verb api.Verb, short string, aliases ...string) *cobra.Command {
-	cmd := a.command(string(verb)+" NAME", short, func(ctx context.Context, args []string) error { return a.do(ctx, args[0], verb) })
+	cmd := a.command(string(verb)+" NAME", short, func(ctx context.Context, args []string) error { return a.do(ctx, args[0], verb, (*client.Client).Do) })
 	cmd.Aliases = aliases
 	acceptYes(cmd)
 	return cmd
 }
 
-func (a *app) do(ctx context.Context, name string, verb api.Verb) error {
+// doer is Client.Do or Client.DoGently.
+type doer func(*client.Client, context.Context, string, api.Verb) (api.Sandbox, error)
+
+func (a *app) do(ctx context.Context, name string, verb api.Verb, do doer) error {
 	began := time.Now()
-	sandbox, err := watch(ctx, a, name, fmt.Sprint(verb, " ", name), func() (api.Sandbox, error) { return a.host().Do(ctx, name, verb) })
+	sandbox, err := watch(ctx, a, name, fmt.Sprint(verb, " ", name), func() (api.Sandbox, error) { return do(a.host(), ctx, name, verb) })
 	if err != nil {
 		return err
 	}
@@ -64,18 +68,18 @@ func acceptYes(cmd *cobra.Command) {
 func (a *app) askingCommand(use string, verb api.Verb, short string) *cobra.Command {
 	var yes *bool
 	cmd := a.command(use, short, func(ctx context.Context, args []string) error {
-		return a.confirmAndDo(ctx, args[0], verb, *yes, "lull "+strings.Fields(use)[0]+" --yes")
+		return a.confirmAndDo(ctx, args[0], verb, *yes, "lull "+strings.Fields(use)[0]+" --yes", (*client.Client).Do)
 	})
 	yes = yesFlag(cmd)
 	return cmd
 }
 
-func (a *app) confirmAndDo(ctx context.Context, name string, verb api.Verb, yes bool, withYes string) error {
+func (a *app) confirmAndDo(ctx context.Context, name string, verb api.Verb, yes bool, withYes string, do doer) error {
 	name, err := a.confirm(ctx, name, verb, yes, withYes)
 	if err != nil {
 		return err
 	}
-	return a.do(ctx, name, verb)
+	return a.do(ctx, name, verb, do)
 }
 
 // confirm checks that the sandbox exists and asks about what verb would lose. It
@@ -129,11 +133,11 @@ func (a *app) downCommand() *cobra.Command {
 		case sleep && shutdown:
 			return usageError("--sleep and --shutdown exclude each other")
 		case shutdown:
-			return a.confirmAndDo(ctx, args[0], api.Stop, *yes, "lull down --shutdown --yes")
+			return a.confirmAndDo(ctx, args[0], api.Stop, *yes, "lull down --shutdown --yes", (*client.Client).DoGently)
 		case sleep:
 			verb = api.Sleep
 		}
-		err := a.do(ctx, args[0], verb)
+		err := a.do(ctx, args[0], verb, (*client.Client).DoGently)
 		if api.IsCode(err, api.CodeWrongState) {
 			if s, getErr := a.host().Get(ctx, args[0]); getErr == nil && s.State != api.Deleted {
 				return a.answer(s, "%s is already put away: it is %s", s.Name, s.State)

@@ -3,10 +3,6 @@ package guest
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
-	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,53 +10,31 @@ import (
 	"lull/internal/link"
 )
 
-var timedCommands atomic.Uint64
-
 // exec runs cmd with its input and output on st, and returns once it has exited
 // and all that it wrote is sent.
 func (g *guest) exec(st *link.Stream, cmd *link.Command) (*link.Exit, error) {
-	g.mu.Lock()
-	env, group := g.env, g.tasks
-	g.mu.Unlock()
-	if group == nil {
-		return nil, errors.New("the sandbox has not been set up")
-	}
-	l, err := newLaunch(cmd, env)
+	l, group, err := g.prepare(cmd)
 	if err != nil {
 		return nil, err
 	}
 	if cmd.Timeout > 0 {
-		if group, err = makeTaskGroup(group.path + "/timed-" + strconv.FormatUint(timedCommands.Add(1), 10)); err != nil {
+		if group, err = group.subgroup(); err != nil {
 			return nil, err
 		}
 		defer group.release()
 	}
-	io, err := newStdio(cmd, int(l.account.credential.Uid))
-	if err != nil {
-		return nil, fmt.Errorf("connect the command's input and output: %w", err)
+	c, io, err := l.run(g.children, group, cmd, false)
+	if failure, ok := errors.AsType[*startError](err); ok {
+		return failure.exit(), st.Send(link.KindStderr, failure.message())
+	} else if err != nil {
+		return nil, err
 	}
-	c, err := l.start(g.children, group, io.child, cmd.Terminal != nil)
-	io.closeChildEnds()
-	if err != nil {
-		io.close()
-		if errors.Is(err, errEnding) {
-			return nil, err
-		}
-		exit, message := l.notStarted(err)
-		return exit, st.Send(link.KindStderr, []byte(message))
-	}
-
-	var sent sync.WaitGroup
-	for _, out := range io.outputs {
-		sent.Add(1)
-		go out.pump(st, sent.Done)
-	}
+	io.pump(func(kind link.Kind, data []byte) { _ = st.Send(kind, data) }, false)
 	if cmd.Stdin {
 		go io.feed(st)
 	}
 	timedOut := g.supervise(st, c, io, group, cmd.Timeout)
 	io.finish()
-	sent.Wait()
 	if timedOut {
 		return &link.Exit{Code: link.ExitTimedOut, TimedOut: true}, nil
 	}

@@ -22,8 +22,9 @@ const (
 )
 
 type guest struct {
-	children *reaper
-	// execs is read-locked by each exec until it has sent its reply.
+	children  *reaper
+	processes *processTable
+	// execs is read-locked by each exec and attach until it has sent its reply.
 	execs sync.RWMutex
 
 	mu    sync.Mutex
@@ -32,7 +33,7 @@ type guest struct {
 	main  *mainCommand
 }
 
-// Run serves the link. It returns only if the link fails.
+// Run serves the link, and returns only if the link fails.
 func Run() error {
 	if os.Getpid() != 1 {
 		return errors.New("this program runs only as PID 1 of a sandbox")
@@ -46,7 +47,7 @@ func Run() error {
 	if err := unix.SetNonblock(linkFD, true); err != nil {
 		return err
 	}
-	g := &guest{children: newReaper()}
+	g := &guest{children: newReaper(), processes: newProcessTable()}
 	return link.Serve(os.NewFile(linkFD, "link"), g.serve)
 }
 
@@ -57,7 +58,9 @@ func (g *guest) serve(st *link.Stream) {
 	switch {
 	case err != nil:
 	case req.Setup != nil:
-		reply.Version, err = link.Version, g.setup(req.Setup)
+		if reply.Version, reply.WantsTrust = link.Version, wantsTrust(req.Setup.Fittings); !reply.WantsTrust {
+			err = g.setup(req.Setup)
+		}
 	case req.Exec != nil:
 		g.execs.RLock()
 		defer g.execs.RUnlock()
@@ -66,11 +69,26 @@ func (g *guest) serve(st *link.Stream) {
 		reply.Exit, err = g.waitMain(st)
 	case req.Shutdown != nil:
 		err = g.shutdown(st, req.Shutdown)
+	case req.Youngest != nil:
+		reply.Age = youngest()
+	case req.Spawn != nil:
+		reply.Exit, err = g.spawn(req.Spawn)
+	case req.Kill != nil:
+		g.processes.kill(req.Kill)
+	case req.Attach != nil:
+		g.execs.RLock()
+		defer g.execs.RUnlock()
+		reply.Exit, err = g.processes.attach(st, req.Attach)
+	case req.Follow != nil:
+		g.processes.follow(st, req.Follow)
+	case req.Files != nil:
+		err = serveFiles(st, req.Files, &reply)
 	default:
 		err = errors.New("this sandbox started under an older Lull and does not know the request; restart it")
 	}
 	if err != nil {
-		reply.Error = err.Error()
+		errno, _ := errors.AsType[unix.Errno](err)
+		reply.Error, reply.Errno = err.Error(), int(errno)
 	}
 	// The host may be gone, and then nobody is waiting for the reply.
 	_ = st.SendReply(reply)
@@ -83,6 +101,7 @@ func (g *guest) shutdown(st *link.Stream, s *link.Shutdown) error {
 	// Callers should hear how their commands ended, unless they have stopped reading.
 	told := make(chan struct{})
 	go func() {
+		g.processes.stopAll()
 		g.execs.Lock()
 		defer g.execs.Unlock()
 		close(told)

@@ -24,8 +24,20 @@ type launch struct {
 	account account
 }
 
+// prepare resolves cmd, and returns it with the group of all commands.
+func (g *guest) prepare(cmd *link.Command) (*launch, *taskGroup, error) {
+	g.mu.Lock()
+	env, group := g.env, g.tasks
+	g.mu.Unlock()
+	if group == nil {
+		return nil, nil, errors.New("the sandbox has not been set up")
+	}
+	l, err := newLaunch(cmd, env)
+	return l, group, err
+}
+
 func newLaunch(cmd *link.Command, baseEnv []string) (*launch, error) {
-	if len(cmd.Argv) == 0 {
+	if len(cmd.Argv) == 0 && cmd.Terminal == nil {
 		return nil, errors.New("no command given")
 	}
 	who, err := lookUpAccount(cmd.User)
@@ -43,12 +55,16 @@ func newLaunch(cmd *link.Command, baseEnv []string) (*launch, error) {
 		// A program removed /workspace; commands must still run.
 		l.workdir = "/"
 	}
-	defaults := []string{defaultPath, "HOME=" + who.home}
+	defaults := []string{defaultPath, "HOME=" + who.home, "BROWSER=" + OpenerName}
 	if who.name != "" {
 		defaults = append(defaults, "USER="+who.name, "LOGNAME="+who.name)
 	}
 	if cmd.Terminal != nil {
-		defaults = append(defaults, "TERM=xterm-256color")
+		defaults = append(defaults, "TERM=xterm-256color", "COLORTERM=truecolor")
+	}
+	if len(l.argv) == 0 {
+		l.argv = []string{loginShell(who), "-l"}
+		defaults = append(defaults, "SHELL="+l.argv[0])
 	}
 	l.env = lastWins(slices.Concat(defaults, baseEnv, cmd.Env))
 	return l, nil
@@ -95,26 +111,68 @@ func (l *launch) program() (string, error) {
 	return "", failure
 }
 
+// run starts the command on new pipes or a new terminal. If joined, its output and
+// its errors share a pipe.
+func (l *launch) run(children *reaper, group *taskGroup, cmd *link.Command, joined bool) (*child, *stdio, error) {
+	io, err := newStdio(cmd, int(l.account.credential.Uid), joined)
+	if err != nil {
+		return nil, nil, fmt.Errorf("connect the command's input and output: %w", err)
+	}
+	c, err := l.start(children, group, io.child, cmd.Terminal != nil)
+	io.closeChildEnds()
+	if err != nil {
+		io.close()
+	}
+	return c, io, err
+}
+
 // start runs the command in group, in a session of its own.
 func (l *launch) start(children *reaper, group *taskGroup, stdio [3]int, terminal bool) (*child, error) {
 	program, err := l.program()
 	if err != nil {
-		return nil, err
+		return nil, &startError{l.argv[0], err}
 	}
 	sys := &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: true, CgroupFD: group.fd}
 	if c := &l.account.credential; c.Uid != 0 || c.Gid != 0 || len(c.Groups) > 0 {
 		sys.Credential = c
 	}
 	files := []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])}
-	return children.start(program, l.argv, &syscall.ProcAttr{Dir: l.workdir, Env: l.env, Files: files, Sys: sys})
+	c, err := children.start(program, l.argv, &syscall.ProcAttr{Dir: l.workdir, Env: l.env, Files: files, Sys: sys})
+	if err != nil && !errors.Is(err, errEnding) {
+		err = &startError{l.argv[0], err}
+	}
+	return c, err
 }
 
-// notStarted gives the exit and the message that a shell would for err.
-func (l *launch) notStarted(err error) (*link.Exit, string) {
-	if errors.Is(err, unix.ENOENT) {
-		return &link.Exit{Code: link.ExitNotFound}, fmt.Sprintf("lull: %s: command not found\n", l.argv[0])
+// startError is a program's failure to start, told as a shell would tell it.
+type startError struct {
+	program string
+	cause   error
+}
+
+// asStartError blames program for err, unless err names one.
+func asStartError(program string, err error) *startError {
+	if failure, ok := errors.AsType[*startError](err); ok {
+		return failure
 	}
-	return &link.Exit{Code: link.ExitNotRunnable}, fmt.Sprintf("lull: %s: cannot run: %v\n", l.argv[0], err)
+	return &startError{program, err}
+}
+
+func (e *startError) Error() string {
+	if errors.Is(e.cause, unix.ENOENT) {
+		return e.program + ": command not found"
+	}
+	return fmt.Sprintf("%s: cannot run: %v", e.program, e.cause)
+}
+
+func (e *startError) Unwrap() error   { return e.cause }
+func (e *startError) message() []byte { return []byte("lull: " + e.Error() + "\n") }
+
+func (e *startError) exit() *link.Exit {
+	if errors.Is(e.cause, unix.ENOENT) {
+		return &link.Exit{Code: link.ExitNotFound}
+	}
+	return &link.Exit{Code: link.ExitNotRunnable}
 }
 
 func exitOf(status unix.WaitStatus) *link.Exit {

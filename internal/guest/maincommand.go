@@ -2,7 +2,6 @@ package guest
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +19,6 @@ type mainCommand struct {
 // startMain is called with g.mu held.
 func (g *guest) startMain(argv []string) *mainCommand {
 	m := &mainCommand{ended: make(chan struct{})}
-	l := &launch{argv: argv}
 	c, err := func() (*child, error) {
 		resolved, err := newLaunch(&link.Command{Argv: argv}, g.env)
 		if err != nil {
@@ -36,9 +34,9 @@ func (g *guest) startMain(argv []string) *mainCommand {
 	go func() {
 		defer close(m.ended)
 		if err != nil {
-			var message string
-			m.exit, message = l.notStarted(err)
-			fmt.Fprint(os.Stderr, message)
+			failure := asStartError(argv[0], err)
+			m.exit = failure.exit()
+			_, _ = os.Stderr.Write(failure.message())
 			return
 		}
 		<-c.exited

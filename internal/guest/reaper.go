@@ -101,6 +101,12 @@ func (r *reaper) signal(c *child, sig unix.Signal) {
 	}
 }
 
+func (r *reaper) isEnding() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.ending
+}
+
 // reopen lets commands start again after a shutdown.
 func (r *reaper) reopen() {
 	r.mu.Lock()

@@ -1,7 +1,9 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -25,6 +27,7 @@ func (g *guest) setup(s *link.Setup) error {
 			return fmt.Errorf("limit processes: %w", err)
 		}
 		g.tasks = tasks
+		go g.processes.serveOpener(listenForOpener())
 	}
 	g.env = s.Env
 	// The host that asked for a shutdown may have died before it finished the job.
@@ -34,6 +37,9 @@ func (g *guest) setup(s *link.Setup) error {
 	}
 	// A full or damaged disk must not stop a boot: that is how files are rescued.
 	if err := nameHost(s.Hostname); err != nil {
+		fmt.Fprintln(os.Stderr, "lull-guest:", err)
+	}
+	if err := fit(s.Fittings); err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)
 	}
 	if len(s.Main) > 0 && g.main == nil {
@@ -86,8 +92,27 @@ func editFile(path string, edit func(string) string) error {
 	if text == string(old) {
 		return nil
 	}
-	if err := os.WriteFile(path+".lull", []byte(text), 0o644); err != nil {
+	return replaceFile(path, []byte(text))
+}
+
+func replaceFile(path string, data []byte) error {
+	// Whatever a program left under this name could block the write, or redirect it.
+	_ = os.Remove(path + ".lull")
+	if err := os.WriteFile(path+".lull", data, 0o644); err != nil {
 		return err
 	}
 	return os.Rename(path+".lull", path)
+}
+
+// readSmallFile reads a file that a program may have replaced with anything. One that
+// is missing is empty.
+func readSmallFile(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil || !info.Mode().IsRegular() || info.Size() > 16<<20 {
+		return nil, fmt.Errorf("%s is not a small regular file", path)
+	}
+	return os.ReadFile(path)
 }

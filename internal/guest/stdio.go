@@ -22,6 +22,9 @@ type stdio struct {
 	input    *os.File // nil if the command gets no input
 	outputs  []output
 	terminal bool
+	// drained is done when all that was written before the command exited has been
+	// passed on, and closed when nothing is left that could write.
+	drained, closed sync.WaitGroup
 }
 
 // output is PID 1's end of something that a command writes to.
@@ -30,13 +33,13 @@ type output struct {
 	kind link.Kind
 }
 
-func newStdio(cmd *link.Command, uid int) (*stdio, error) {
+func newStdio(cmd *link.Command, uid int, joined bool) (*stdio, error) {
 	s := &stdio{child: [3]int{-1, -1, -1}, terminal: cmd.Terminal != nil}
 	var err error
 	if s.terminal {
 		err = s.openTerminal(*cmd.Terminal)
 	} else {
-		err = s.openPipes(cmd.Stdin)
+		err = s.openPipes(cmd.Stdin, joined)
 	}
 	if err != nil {
 		s.closeChildEnds()
@@ -52,7 +55,7 @@ func newStdio(cmd *link.Command, uid int) (*stdio, error) {
 	return s, nil
 }
 
-func (s *stdio) openPipes(stdin bool) (err error) {
+func (s *stdio) openPipes(stdin, joined bool) (err error) {
 	if stdin {
 		s.input, s.child[0], err = pipe(1)
 	} else {
@@ -60,7 +63,9 @@ func (s *stdio) openPipes(stdin bool) (err error) {
 	}
 	for i, kind := range []link.Kind{link.KindStdout, link.KindStderr} {
 		var file *os.File
-		if err == nil {
+		if joined && kind == link.KindStderr {
+			s.child[2] = s.child[1]
+		} else if err == nil {
 			file, s.child[i+1], err = pipe(0)
 			s.outputs = append(s.outputs, output{file, kind})
 		}
@@ -124,7 +129,7 @@ func (s *stdio) close() {
 	}
 }
 
-// finish tells the pumps that the command has exited.
+// finish is called once the command has exited, and returns when its output is drained.
 func (s *stdio) finish() {
 	if !s.terminal {
 		_ = s.input.Close()
@@ -132,6 +137,7 @@ func (s *stdio) finish() {
 	for _, out := range s.outputs {
 		_ = out.file.SetReadDeadline(time.Unix(1, 0))
 	}
+	s.drained.Wait()
 }
 
 // feed copies the stream's input to the command. Input that the command will not
@@ -151,40 +157,61 @@ func (s *stdio) feed(st *link.Stream) {
 
 var buffers = sync.Pool{New: func() any { return new([link.MaxMessage]byte) }}
 
-// pump sends the output to st, and calls sent once it has sent all that was
-// written before the command exited. Processes that the command left behind may
-// write on; that is read and dropped, so that they neither block nor die.
-func (o output) pump(st *link.Stream, sent func()) {
-	defer func() { _ = o.file.Close() }()
-	buf := buffers.Get().(*[link.MaxMessage]byte)
-	defer buffers.Put(buf)
-	var err error
-	for n := 0; err == nil; {
-		if n, err = o.file.Read(buf[:]); n > 0 {
-			_ = st.Send(o.kind, buf[:n])
-		}
-	}
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		sent()
-		return
-	}
-	if raw, err := o.file.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			for left := maxBuffered; left > 0; {
-				n, err := unix.Read(int(fd), buf[:])
-				if errors.Is(err, unix.EINTR) {
-					continue
-				}
-				if n <= 0 {
-					return
-				}
-				_ = st.Send(o.kind, buf[:n])
-				left -= n
+// pump starts passing the command's output to sink. Processes that the command left
+// behind may write on after finish. That goes to sink too if lasting, and is
+// otherwise read and dropped, so that they neither block nor die.
+func (s *stdio) pump(sink func(link.Kind, []byte), lasting bool) {
+	for _, out := range s.outputs {
+		s.drained.Add(1)
+		s.closed.Go(func() {
+			defer func() { _ = out.file.Close() }()
+			buf := buffers.Get().(*[link.MaxMessage]byte)
+			defer buffers.Put(buf)
+			open := errors.Is(out.copy(sink, buf[:]), os.ErrDeadlineExceeded)
+			if open {
+				out.drain(sink, buf[:])
+			}
+			s.drained.Done()
+			late := sink
+			if !lasting {
+				late = func(link.Kind, []byte) {}
+			}
+			if open && out.file.SetReadDeadline(time.Time{}) == nil {
+				_ = out.copy(late, buf[:])
 			}
 		})
 	}
-	sent()
-	for err = o.file.SetReadDeadline(time.Time{}); err == nil; {
-		_, err = o.file.Read(buf[:])
+}
+
+func (o output) copy(sink func(link.Kind, []byte), buf []byte) error {
+	for {
+		n, err := o.file.Read(buf)
+		if n > 0 {
+			sink(o.kind, buf[:n])
+		}
+		if err != nil {
+			return err
+		}
 	}
+}
+
+// drain copies what is there to be read, and waits for no more.
+func (o output) drain(sink func(link.Kind, []byte), buf []byte) {
+	raw, err := o.file.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		for left := maxBuffered; left > 0; {
+			n, err := unix.Read(int(fd), buf)
+			if errors.Is(err, unix.EINTR) {
+				continue
+			}
+			if n <= 0 {
+				return
+			}
+			sink(o.kind, buf[:n])
+			left -= n
+		}
+	})
 }

@@ -3,6 +3,8 @@ package guest
 import (
 	"os"
 	"strconv"
+	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,8 +40,25 @@ func makeTaskGroup(path string) (*taskGroup, error) {
 	return &taskGroup{path, fd}, err
 }
 
+var subgroups atomic.Uint64
+
+// subgroup makes a group in which one command and all that it starts can be found.
+func (t *taskGroup) subgroup() (*taskGroup, error) {
+	return makeTaskGroup(t.path + "/" + strconv.FormatUint(subgroups.Add(1), 10))
+}
+
 // kill ends every process in the group, even those that left their session.
 func (t *taskGroup) kill() error { return writeControl(t.path+"/cgroup.kill", "1") }
+
+// signal sends sig to every process in the group.
+func (t *taskGroup) signal(sig unix.Signal) {
+	list, _ := os.ReadFile(t.path + "/cgroup.procs")
+	for field := range strings.FieldsSeq(string(list)) {
+		if pid, _ := strconv.Atoi(field); pid > 1 {
+			_ = unix.Kill(pid, sig)
+		}
+	}
+}
 
 // release removes the group, unless processes still use it.
 func (t *taskGroup) release() {

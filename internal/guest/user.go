@@ -27,6 +27,21 @@ func lookUpAccount(spec string) (account, error) {
 	return resolveAccount(spec, string(passwd), string(groups))
 }
 
+// loginShell returns the user's own shell, or else one that the image has.
+func loginShell(a account) string {
+	passwd, _ := os.ReadFile("/etc/passwd")
+	shells := []string{"/bin/bash"}
+	if _, entry, _ := resolveID(strconv.Itoa(int(a.credential.Uid)), string(passwd), 7); entry != nil && strings.HasSuffix(entry[6], "sh") {
+		shells = []string{entry[6], "/bin/bash"}
+	}
+	for _, shell := range shells {
+		if _, err := os.Stat(shell); err == nil {
+			return shell
+		}
+	}
+	return "/bin/sh"
+}
+
 func resolveAccount(spec, passwd, groups string) (account, error) {
 	user, group, hasGroup := strings.Cut(spec, ":")
 	a := account{home: "/"}

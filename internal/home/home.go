@@ -64,5 +64,8 @@ func (h Home) Builds() string { return h.join("builds") }
 // Consoles holds the console of each kept boot of one sandbox.
 func (h Home) Consoles(id string) string { return h.join("consoles", id) }
 
+// Processes holds the logs and saved screens of one sandbox.
+func (h Home) Processes(id string) string { return h.join("processes", id) }
+
 // Engine is an engine's own folder.
 func (h Home) Engine(name string) string { return h.join(name) }

@@ -155,7 +155,7 @@ func serveAPI(listener net.Listener, handler http.Handler) (stop func(others *sy
 	return func(others *sync.WaitGroup) {
 		_ = listener.Close()
 		s.SetKeepAlivesEnabled(false)
-		cancel(api.Errorf(api.CodeCanceled, "the host stopped").WithHint("lull host status"))
+		cancel(api.Errorf(api.CodeHostGone, "the host stopped").WithHint("lull host status"))
 		done := make(chan struct{})
 		go func() {
 			conns.Wait()

@@ -24,6 +24,9 @@ const bakeDeadline = time.Hour
 // Env returns the environment that an image gives its commands.
 func Env(string) []string { return []string{"LANG=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"} }
 
+// Session returns an image's own terminal session, which `up` and `new` attach to.
+func Session(string) api.ProcessRequest { return api.ProcessRequest{Name: "shell"} }
+
 // Known refuses a name that is no image.
 func Known(name string) error {
 	if name != Lab {

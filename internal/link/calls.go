@@ -5,28 +5,33 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 )
 
-// Version is the revision of the calls in this file. A guest keeps its build for
+// Version is the revision of this package's calls. A guest keeps its build for
 // as long as it runs or dozes, so calls may be added but never changed.
-const Version = 1
+const Version = 2
 
 // Kind says what a message holds.
 type Kind byte
 
-// A stream opens with a request, cut into parts and closed by KindRequestEnd.
-// The guest's last message is a KindReply.
+// A stream opens with a Request, sent as a value. The guest's last message is a
+// KindReply.
 const (
-	KindRequest    Kind = iota + 1 // part of a JSON Request
-	KindRequestEnd                 // empty
-	KindReply                      // a JSON Reply
-	KindStdin                      // bytes
-	KindStdinEnd                   // empty
-	KindStdout                     // bytes
-	KindStderr                     // bytes
-	KindSignal                     // notice: one byte, the signal's number
-	KindResize                     // notice: a JSON Size
+	KindValue    Kind = iota + 1 // part of a JSON value
+	KindValueEnd                 // empty
+	KindReply                    // a JSON Reply
+	KindStdin                    // bytes
+	KindStdinEnd                 // empty
+	KindStdout                   // bytes
+	KindStderr                   // bytes
+	KindSignal                   // notice: one byte, the signal's number
+	KindResize                   // notice to a command, or message to a session: a JSON Size
+	KindLog                      // a LogChunk
+	KindRedraw                   // empty: the viewer wants the whole screen again
+	KindOrder                    // notice: a JSON Order
+	KindBegun                    // empty: the call is accepted, and its data follows
 )
 
 // Request holds exactly one call.
@@ -35,6 +40,13 @@ type Request struct {
 	Exec     *Command  `json:"exec,omitempty"`
 	WaitMain *struct{} `json:"wait_main,omitempty"`
 	Shutdown *Shutdown `json:"shutdown,omitempty"`
+	Youngest *struct{} `json:"youngest,omitempty"`
+
+	Spawn  *Spawn  `json:"spawn,omitempty"`
+	Kill   *Kill   `json:"kill,omitempty"`
+	Attach *Attach `json:"attach,omitempty"`
+	Follow *Follow `json:"follow,omitempty"`
+	Files  *Files  `json:"files,omitempty"`
 }
 
 // Setup readies the guest after a boot or a wake. It can be repeated.
@@ -44,11 +56,28 @@ type Setup struct {
 	Env []string `json:"env"`
 	// MaxTasks limits processes and threads together.
 	MaxTasks int `json:"max_tasks"`
+	// Fittings are put right if they differ.
+	Fittings *Fittings `json:"fittings,omitempty"`
 	// Main is started, writing to the console, unless this boot has started it.
 	Main []string `json:"main,omitempty"`
 }
 
-// Command is a program to run to its end.
+// Fittings is what a guest's files take from its host.
+type Fittings struct {
+	// Zone is the time zone's name, or empty if it has none. ZoneData is its TZif file.
+	Zone     string `json:"zone,omitempty"`
+	ZoneData []byte `json:"zone_data,omitempty"`
+	Sudo     bool   `json:"sudo,omitempty"`
+	// TrustSum names the host's CA certificates. A guest that lacks them does no
+	// more than reply WantsTrust, and the host repeats the Setup with Trust.
+	TrustSum string `json:"trust_sum,omitempty"`
+	Trust    []byte `json:"trust,omitempty"`
+}
+
+// TrustBundle is the guest's file of CA certificates.
+const TrustBundle = "/etc/ssl/certs/ca-certificates.crt"
+
+// Command is a program to run. With a terminal, no Argv means the user's shell.
 type Command struct {
 	Argv     []string      `json:"argv"`
 	Env      []string      `json:"env,omitempty"`
@@ -75,9 +104,16 @@ type Shutdown struct {
 // Reply ends a call.
 type Reply struct {
 	// Error says why the guest could not do what was asked.
-	Error   string `json:"error,omitempty"`
-	Version int    `json:"version,omitempty"`
-	Exit    *Exit  `json:"exit,omitempty"`
+	Error string `json:"error,omitempty"`
+	// Errno is the system's number for Error, if it has one.
+	Errno      int   `json:"errno,omitempty"`
+	Version    int   `json:"version,omitempty"`
+	WantsTrust bool  `json:"wants_trust,omitempty"`
+	Exit       *Exit `json:"exit,omitempty"`
+	// Age answers Youngest: that of the newest program, if there is any.
+	Age   *time.Duration `json:"age,omitempty"`
+	Entry *Entry         `json:"entry,omitempty"`
+	Tally *Tally         `json:"tally,omitempty"`
 }
 
 // Exit is how a command ended. Code follows the shell: 124 timed out, 126 not
@@ -88,6 +124,11 @@ type Exit struct {
 	TimedOut bool `json:"timed_out,omitempty"`
 }
 
+// Valid reports whether e is nil, or is an exit that a command could have.
+func (e *Exit) Valid() bool {
+	return e == nil || e.Code >= 0 && e.Code <= 255 && e.Signal >= 0 && e.Signal <= 64
+}
+
 // Exit codes that the guest gives for a command.
 const (
 	ExitTimedOut    = 124
@@ -95,35 +136,57 @@ const (
 	ExitNotFound    = 127
 )
 
-// RefusedError is the guest's own word that a call failed. Its text is untrusted.
-type RefusedError string
+// RefusedError is the guest's own word that a call failed. It is untrusted.
+type RefusedError struct {
+	Text  string
+	Errno syscall.Errno
+}
 
-func (e RefusedError) Error() string { return string(e) }
+func (e RefusedError) Error() string { return e.Text }
+
+// maxRequest is far more than the largest that a host sends.
+const maxRequest = 64 << 20
 
 // SendRequest opens a call on the stream.
-func (st *Stream) SendRequest(req Request) error {
-	data, err := json.Marshal(req)
+func (st *Stream) SendRequest(req Request) error { return st.SendValue(req) }
+
+// RecvRequest reads the call that opens the stream.
+func (st *Stream) RecvRequest() (req Request, err error) {
+	m, err := st.Recv()
+	if err == nil {
+		err = st.RecvValue(m, &req, maxRequest)
+	}
+	return req, err
+}
+
+// SendValue sends v as JSON, in as many messages as it takes.
+func (st *Stream) SendValue(v any) error {
+	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return errors.Join(st.Send(KindRequest, data), st.Send(KindRequestEnd, nil))
+	return errors.Join(st.Send(KindValue, data), st.Send(KindValueEnd, nil))
 }
 
-// RecvRequest reads the call that opens the stream.
-func (st *Stream) RecvRequest() (Request, error) {
-	var data []byte
-	for {
-		m, err := st.Recv()
-		if err != nil {
-			return Request{}, err
-		}
-		if m.Kind == KindRequestEnd {
-			var req Request
-			err = json.Unmarshal(data, &req)
-			return req, err
-		}
-		data = append(data, m.Data...)
+// NotifyValue sends a small v as a notice.
+func (st *Stream) NotifyValue(kind Kind, v any) {
+	if data, err := json.Marshal(v); err == nil {
+		st.Notify(kind, data)
 	}
+}
+
+// RecvValue reads into v the value that begins with first, of up to limit bytes.
+func (st *Stream) RecvValue(first Message, v any, limit int) (err error) {
+	var data []byte
+	for m := first; err == nil; m, err = st.Recv() {
+		if data = append(data, m.Data...); len(data) > limit || m.Kind != KindValue && m.Kind != KindValueEnd {
+			return errProtocol
+		}
+		if m.Kind == KindValueEnd {
+			return json.Unmarshal(data, v)
+		}
+	}
+	return err
 }
 
 // SendReply ends the call on the stream.
@@ -142,9 +205,9 @@ func ParseReply(m Message) (Reply, error) {
 		return Reply{}, errProtocol
 	}
 	if reply.Error != "" {
-		return Reply{}, RefusedError(fmt.Sprintf("%.500s", reply.Error))
+		return Reply{}, RefusedError{fmt.Sprintf("%.500s", reply.Error), syscall.Errno(reply.Errno)}
 	}
-	if e := reply.Exit; e != nil && (e.Code < 0 || e.Code > 255 || e.Signal < 0 || e.Signal > 64) {
+	if !reply.Exit.Valid() {
 		return Reply{}, errProtocol
 	}
 	return reply, nil

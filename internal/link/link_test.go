@@ -189,7 +189,7 @@ func TestCallsCarryLargeRequestsRefusalsAndDeadlines(t *testing.T) {
 			}
 		})
 		_, err := host.Call(t.Context(), Request{Exec: &Command{Argv: []string{string(bytes.Repeat([]byte("é"), 1<<20))}}})
-		Equal[error](t, err, RefusedError("2097152 is too many"))
+		Equal[error](t, err, RefusedError{Text: "2097152 is too many"})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		_, err = host.Call(ctx, Request{})

@@ -7,9 +7,11 @@
 package link
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync"
 )
 
 // Conn is a packet connection: one Write is one Read, in order.
@@ -76,6 +78,23 @@ func parsePacket(b []byte) (packet, error) {
 // cost is what a payload counts against a window. The fixed part bounds the
 // number of empty messages.
 func cost(data []byte) int { return len(data) + 64 }
+
+// Large payloads are reused, since under gVisor fresh memory costs more than the copy.
+var payloads = sync.Pool{New: func() any { return new([MaxMessage]byte) }}
+
+func clone(data []byte) []byte {
+	if len(data) < MaxMessage/4 {
+		return bytes.Clone(data)
+	}
+	return append(payloads.Get().(*[MaxMessage]byte)[:0], data...)
+}
+
+// recycle takes back what clone returned.
+func recycle(data []byte) {
+	if cap(data) == MaxMessage {
+		payloads.Put((*[MaxMessage]byte)(data[:MaxMessage]))
+	}
+}
 
 // readPackets hands each well-formed packet to handle until conn fails.
 func readPackets(conn Conn, handle func(packet)) error {

@@ -160,19 +160,18 @@ func (s *Session) enqueue(p packet) {
 func (s *Session) write(conn Conn) {
 	var buf []byte
 	for {
-		p, ok := s.next(conn)
-		if !ok {
+		if buf = s.next(conn, buf[:0]); buf == nil {
 			return
 		}
-		buf = p.appendTo(buf[:0])
 		// A packet that fails to go out stays in the backlog for the next
 		// connection. The reader notices that this one is dead.
 		_, _ = conn.Write(buf)
 	}
 }
 
-// next waits for a packet to write on conn, until conn is replaced.
-func (s *Session) next(conn Conn) (packet, bool) {
+// next appends to buf the next packet to write on conn. It returns nil once conn
+// is replaced.
+func (s *Session) next(conn Conn, buf []byte) []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.conn == conn {
@@ -190,9 +189,9 @@ func (s *Session) next(conn Conn) (packet, bool) {
 			continue
 		}
 		p.session, p.ack, s.ackOwed = s.id, s.received, 0
-		return p, true
+		return p.appendTo(buf)
 	}
-	return packet{}, false
+	return nil
 }
 
 func (s *Session) receive(p packet) {
@@ -221,6 +220,7 @@ func (s *Session) release(ack uint64) {
 	n := 0
 	for ; n < len(s.backlog) && s.backlog[n].seq <= ack; n++ {
 		s.backlogCost -= cost(s.backlog[n].data)
+		recycle(s.backlog[n].data)
 		s.backlog[n] = packet{}
 	}
 	if n > 0 {

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-
 	"sync"
 )
 
@@ -32,8 +31,9 @@ type Stream struct {
 	// These are guarded by session.mu.
 	readable sync.Cond
 	inbox    []Message
-	unpaid   int // received and not yet credited back
-	consumed int // the part of unpaid that has been read
+	lent     []byte // the data of the message last read
+	unpaid   int    // received and not yet credited back
+	consumed int    // the part of unpaid that has been read
 	credit   int
 	err      error
 }
@@ -50,7 +50,7 @@ func (s *Session) addStream(id uint32) *Stream {
 func (st *Stream) Send(kind Kind, data []byte) error {
 	s := st.session
 	for {
-		part := bytes.Clone(data[:min(len(data), MaxMessage)])
+		part := clone(data[:min(len(data), MaxMessage)])
 		data = data[len(part):]
 		s.mu.Lock()
 		for st.err == nil && (st.credit <= 0 || s.backlogCost > maxUnacked) {
@@ -68,12 +68,14 @@ func (st *Stream) Send(kind Kind, data []byte) error {
 	}
 }
 
-// Recv returns the next message. It returns io.EOF once the peer has closed the
-// stream and everything is read.
+// Recv returns the next message, whose data is good until the next Recv. It returns
+// io.EOF once the peer has closed the stream and everything is read.
 func (st *Stream) Recv() (Message, error) {
 	s := st.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	recycle(st.lent)
+	st.lent = nil
 	for len(st.inbox) == 0 {
 		if st.err != nil {
 			return Message{}, st.err
@@ -81,7 +83,7 @@ func (st *Stream) Recv() (Message, error) {
 		st.readable.Wait()
 	}
 	m := st.inbox[0]
-	st.inbox[0] = Message{}
+	st.inbox[0], st.lent = Message{}, m.Data
 	st.inbox = st.inbox[1:]
 	if st.consumed += cost(m.Data); st.consumed >= window/4 && st.err == nil {
 		s.enqueue(packet{typ: typeCredit, stream: st.id, data: binary.LittleEndian.AppendUint32(nil, uint32(st.consumed))})
@@ -96,7 +98,7 @@ func (st *Stream) Notify(kind Kind, data []byte) {
 	st.session.mu.Lock()
 	defer st.session.mu.Unlock()
 	if st.err == nil {
-		st.session.enqueue(packet{typ: typeNotice, kind: kind, stream: st.id, data: data})
+		st.session.enqueue(packet{typ: typeNotice, kind: kind, stream: st.id, data: bytes.Clone(data)})
 	}
 }
 
@@ -140,7 +142,7 @@ func (st *Stream) deliver(p packet) {
 	switch {
 	case p.typ == typeMessage && st.unpaid < window:
 		st.unpaid += cost(p.data)
-		st.inbox = append(st.inbox, Message{p.kind, bytes.Clone(p.data)})
+		st.inbox = append(st.inbox, Message{p.kind, clone(p.data)})
 		st.readable.Broadcast()
 	case p.typ == typeNotice:
 		select {

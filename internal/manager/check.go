@@ -1,7 +1,10 @@
 package manager
 
 import (
+	"cmp"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"lull/api"
@@ -22,13 +25,18 @@ func invalid(format string, args ...any) *api.Error {
 	return api.Errorf(api.CodeInvalid, format, args...)
 }
 
+// legalize returns the legal name that is most like text, or nothing.
+func legalize(text string) string {
+	return fmt.Sprintf("%.40s", strings.Trim(illegalRunes.ReplaceAllString(strings.ToLower(text), "-"), "-"))
+}
+
+func illegalName(name, example string) error {
+	return invalid("%.60q is not a legal name: use 1 to 40 of a-z, 0-9 and -, not starting with -", name).WithHint("try the name %s", cmp.Or(legalize(name), example))
+}
+
 func checkChanges(req api.SetRequest) error {
 	if req.Name != nil && !legalName.MatchString(*req.Name) {
-		like := strings.Trim(illegalRunes.ReplaceAllString(strings.ToLower(*req.Name), "-"), "-")
-		if like == "" {
-			like = "my-sandbox"
-		}
-		return invalid("%.60q is not a legal name: use 1 to 40 of a-z, 0-9 and -, not starting with -", *req.Name).WithHint("try the name %.40s", like)
+		return illegalName(*req.Name, "my-sandbox")
 	}
 	if n := req.CPUs; n != nil && (*n < 1 || *n > settings.MaxCPUs) {
 		return invalid("a sandbox takes 1 to %d CPUs, not %d", settings.MaxCPUs, *n).WithHint("try --cpus 2")
@@ -45,6 +53,23 @@ func checkChanges(req api.SetRequest) error {
 		}
 	}
 	return nil
+}
+
+func checkProcess(req api.ProcessRequest) error {
+	policies := []api.Restarts{api.RestartNo, api.RestartOnFailure, api.RestartAlways, api.RestartUnlessStopped}
+	switch {
+	case len(req.Argv) == 0 && req.Terminal == nil:
+		return invalid("no command given").WithHint("lull run NAME -- COMMAND")
+	case req.Name != "" && !legalName.MatchString(req.Name):
+		return illegalName(req.Name, "web")
+	case req.Restart != "" && !slices.Contains(policies, req.Restart):
+		return invalid("there is no restart policy %.40q", req.Restart).WithHint("use one of %v", policies)
+	}
+	return checkCommand(req.Argv, req.Env, req.User, req.Workdir)
+}
+
+func checkCommand(argv []string, env map[string]string, user, workdir string) error {
+	return cmp.Or(checkArgv(argv), checkEnv(env), checkStrings("user or folder", []string{user, workdir}))
 }
 
 func checkEnv(env map[string]string) error {

@@ -118,7 +118,7 @@ func (m *Manager) register(r store.Sandbox, projectFolder bool, first *operation
 	m.announce(r, t)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.submitLocked(m.add(r), first), nil
+	return m.submitLocked(m.add(r, nil), first), nil
 }
 
 // chooseName checks the name, or finds the first free one, and with it the project folder.

@@ -11,9 +11,11 @@ import (
 
 	"lull/api"
 	"lull/internal/engine"
+	"lull/internal/fittings"
 	"lull/internal/image"
 	"lull/internal/lifecycle"
 	"lull/internal/link"
+	"lull/internal/settings"
 	"lull/internal/store"
 )
 
@@ -25,7 +27,14 @@ var errMachineDied = errors.New("the sandbox's kernel ended unexpectedly")
 // they run the sandbox out of memory.
 func maxTasks(memoryMiB int) int { return max(128, memoryMiB/2) }
 
-func (op *operation) freeze() error { return op.sandbox.machine.Freeze(op.ctx) }
+// freeze first takes the screens and logs that are to be read while the sandbox dozes.
+func (op *operation) freeze() error {
+	if op.current().Origin == api.Running {
+		op.syncRoster(true)
+		op.sandbox.roster.Save()
+	}
+	return op.sandbox.machine.Freeze(op.ctx)
+}
 
 func (op *operation) save() error { return op.sandbox.machine.Save(op.ctx) }
 
@@ -59,6 +68,8 @@ func (op *operation) boot(withMain bool) error {
 			r.ExitCode = nil
 		}
 	})
+	op.dropSessions()
+	op.sandbox.roster.Booting()
 	err := op.launch("start", op.manager.Engine.Boot)
 	if err != nil {
 		return errors.Join(err, op.kill())
@@ -163,6 +174,9 @@ func (op *operation) connect() error {
 		}
 		return err
 	}
+	if fresh {
+		op.followProcesses()
+	}
 	if fresh && r.RunsMain {
 		go op.manager.awaitMain(s, s.session)
 	}
@@ -175,11 +189,33 @@ func (op *operation) setUp() error {
 	if r.RunsMain {
 		setup.Main = r.Command
 	}
-	return op.call(link.Request{Setup: setup})
+	trust := op.manager.fit(setup)
+	reply, err := op.call(link.Request{Setup: setup})
+	if err == nil && reply.WantsTrust {
+		setup.Fittings.Trust = trust
+		_, err = op.call(link.Request{Setup: setup})
+	}
+	return err
+}
+
+// fit adds to setup what a guest takes from its host, but for the certificates, which it returns.
+func (m *Manager) fit(setup *link.Setup) (trust []byte) {
+	f := &link.Fittings{Sudo: m.Settings.Bool(settings.Sudo)}
+	var err error
+	if f.Zone, f.ZoneData, err = fittings.Zone(m.Settings.Text(settings.TimeZone)); err != nil {
+		slog.Warn("read the time zone", "error", err)
+		f.Zone, f.ZoneData, _ = fittings.Zone(fittings.HostZone)
+	}
+	if f.TrustSum, trust = m.trust.Current(); f.TrustSum != "" {
+		// These two have lists of their own, and would not look in the system's.
+		setup.Env = append([]string{"NODE_EXTRA_CA_CERTS=" + link.TrustBundle, "REQUESTS_CA_BUNDLE=" + link.TrustBundle}, setup.Env...)
+	}
+	setup.Fittings = f
+	return trust
 }
 
 // call makes a request of the guest, and gives up if the machine dies.
-func (op *operation) call(req link.Request) error {
+func (op *operation) call(req link.Request) (link.Reply, error) {
 	ctx, cancel := context.WithCancelCause(op.ctx)
 	defer cancel(nil)
 	go func(died <-chan struct{}) {
@@ -189,8 +225,7 @@ func (op *operation) call(req link.Request) error {
 		case <-ctx.Done():
 		}
 	}(op.sandbox.machine.Done())
-	_, err := op.sandbox.session.Call(ctx, req)
-	return err
+	return op.sandbox.session.Call(ctx, req)
 }
 
 // endSession fails the commands that are in flight.
@@ -210,10 +245,13 @@ func (op *operation) shutdown() error {
 	op.limit(lifecycle.ShutdownGrace, func() { err = op.rouse() })
 	if err == nil && s.machine != nil {
 		op.limit(lifecycle.ShutdownGrace+lifecycle.ShutdownPatience+leeway, func() {
-			err = op.call(link.Request{Shutdown: &link.Shutdown{Grace: lifecycle.ShutdownGrace, Patience: lifecycle.ShutdownPatience}})
+			_, err = op.call(link.Request{Shutdown: &link.Shutdown{Grace: lifecycle.ShutdownGrace, Patience: lifecycle.ShutdownPatience}})
 		})
 		if _, refused := errors.AsType[link.RefusedError](err); refused {
 			return err
+		} else if err == nil {
+			// The programs' last words belong in their logs.
+			op.syncRoster(false)
 		}
 	}
 	if op.ctx.Err() != nil {
@@ -226,7 +264,16 @@ func (op *operation) shutdown() error {
 		return err
 	}
 	op.endSession()
+	op.dropSessions()
 	return m.Engine.DropMemory(s.id)
+}
+
+// dropSessions is for a sandbox that has no programs.
+func (op *operation) dropSessions() {
+	op.sandbox.roster.Ended(false)
+	if err := op.sandbox.roster.DropSessions(); err != nil {
+		slog.Warn("forget sessions", "sandbox", op.current().Name, "error", err)
+	}
 }
 
 // rouse gets a sandbox's programs running, if it has any.

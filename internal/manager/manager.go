@@ -13,9 +13,11 @@ import (
 
 	"lull/api"
 	"lull/internal/engine"
+	"lull/internal/fittings"
 	"lull/internal/home"
 	"lull/internal/image"
 	"lull/internal/link"
+	"lull/internal/roster"
 	"lull/internal/settings"
 	"lull/internal/store"
 	"lull/internal/workspace"
@@ -40,6 +42,7 @@ type Manager struct {
 	policy workspace.Policy
 	events events
 	sizes  sizes
+	trust  fittings.Trust
 
 	// naming is held from choosing a name until it is recorded.
 	naming sync.Mutex
@@ -54,6 +57,8 @@ type Manager struct {
 type sandbox struct {
 	id      string
 	writing sync.Mutex
+	roster  *roster.Roster
+	bridges bridges
 
 	// Guarded by Manager.mu.
 	record store.Sandbox
@@ -73,15 +78,19 @@ func Open(opts Options) (*Manager, error) {
 	}
 	m.Images = &image.Library{Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold}
 	records, err := opts.Store.Sandboxes()
+	if err != nil {
+		return nil, err
+	}
+	processes, err := opts.Store.Processes()
 	for _, record := range records {
-		m.add(record)
+		m.add(record, processes[record.ID])
 	}
 	return m, err
 }
 
 // add is called with m.mu held, or before m is shared.
-func (m *Manager) add(record store.Sandbox) *sandbox {
-	s := &sandbox{id: record.ID}
+func (m *Manager) add(record store.Sandbox, processes []store.Process) *sandbox {
+	s := &sandbox{id: record.ID, roster: roster.New(m.Store, record.ID, m.Home.Processes(record.ID), processes), bridges: newBridges()}
 	m.sandboxes, m.byID[s.id] = append(m.sandboxes, s), s
 	m.setRecord(s, record)
 	return s

@@ -25,6 +25,9 @@ func (m *Manager) TakeOver() error {
 		r := m.recordOf(s)
 		if machine == nil {
 			if state, _ := recovered(r, m.Engine.Facts(s.id)); state == r.State && state != api.Deleting {
+				if !lifecycle.Live(state) {
+					s.roster.Ended(false)
+				}
 				continue
 			}
 		}
@@ -62,6 +65,9 @@ func (op *operation) recover(machine engine.Machine, settled chan<- struct{}) er
 		return op.finish(api.Remove, rule, false)
 	}
 	state, reason := recovered(r, engine.Facts{Alive: machine != nil, Saved: op.manager.Engine.Facts(r.ID).Saved})
+	if !lifecycle.Live(state) {
+		op.sandbox.roster.Ended(false)
+	}
 	if state != r.State {
 		op.move(state, byHost(reason), "")
 	}
@@ -89,6 +95,9 @@ func (m *Manager) Observe() {
 	for _, s := range m.sandboxes {
 		if r := &s.record; r.State != api.Deleted {
 			r.State, r.Reason = recovered(*r, m.Engine.Facts(s.id))
+		}
+		if !lifecycle.Live(s.record.State) {
+			s.roster.Ended(true)
 		}
 	}
 }
@@ -136,7 +145,8 @@ func (m *Manager) Close() api.HostStopped {
 // leaveSession tells the callers of commands in flight that the host is going.
 // The commands themselves are not ended.
 func (op *operation) leaveSession() {
+	defer op.sandbox.roster.Save()
 	if s, name := op.sandbox, op.current().Name; s.session != nil {
-		s.session.Close(api.Errorf(api.CodeCanceled, "the host stopped; the command is kept in %s, but its output is no longer read", name).WithHint("lull wake %s", name))
+		s.session.Close(api.Errorf(api.CodeHostGone, "the host stopped; the command is kept in %s, but its output is no longer read", name).WithHint("lull wake %s", name))
 	}
 }

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -52,7 +53,7 @@ func (m *Manager) outcome(ctx context.Context, op *operation) (api.Sandbox, erro
 	if err := op.await(ctx); err != nil {
 		return api.Sandbox{}, err
 	}
-	return m.describe(ctx, op.record), nil
+	return m.describe(ctx, op.sandbox, op.record), nil
 }
 
 // apply follows the table. A boot runs the main command only if withMain.
@@ -159,6 +160,7 @@ func (op *operation) settle() api.State {
 	case api.Asleep, api.Hibernated:
 	default:
 		op.endSession()
+		s.roster.Ended(false)
 	}
 	if err != nil {
 		slog.Warn("a machine does not answer", "sandbox", r.Name, "error", err)
@@ -195,7 +197,10 @@ func (op *operation) replaceDisk() error {
 	if r.ImageBuild == "" {
 		return nil
 	}
-	return op.manager.Engine.NewDisk(op.ctx, r.ID, []string{r.ImageBuild})
+	if err := op.manager.Engine.NewDisk(op.ctx, r.ID, []string{r.ImageBuild}); err != nil {
+		return err
+	}
+	return op.sandbox.roster.Clear()
 }
 
 func (op *operation) destroyFiles() error {
@@ -205,7 +210,7 @@ func (op *operation) destroyFiles() error {
 		return err
 	}
 	op.edit(func(r *store.Sandbox) { r.DiskBytes = 0 })
-	return os.RemoveAll(m.Home.Consoles(id))
+	return errors.Join(op.sandbox.roster.Clear(), os.RemoveAll(m.Home.Consoles(id)))
 }
 
 // update changes a record durably, or not at all.

@@ -55,15 +55,15 @@ func (m *Manager) History(ref string) ([]api.Transition, error) {
 }
 
 func (m *Manager) view(ctx context.Context, s *sandbox) api.Sandbox {
-	return m.describe(ctx, m.recordOf(s))
+	return m.describe(ctx, s, m.recordOf(s))
 }
 
-func (m *Manager) describe(ctx context.Context, r store.Sandbox) api.Sandbox {
+func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api.Sandbox {
 	v := api.Sandbox{
 		ID: r.ID, Name: r.Name, State: r.State, Reason: r.Reason, Error: r.Error, Actions: lifecycle.Actions(r.State),
 		Image: r.Image, ImageBuild: r.ImageBuild, Engine: r.Engine, Workspace: r.Workspace, Isolated: r.Workspace == "", Network: "none",
 		CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, DiskMiB: r.DiskMiB, Idle: r.Idle, Env: r.Env, Command: r.Command, ExitCode: r.ExitCode,
-		Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
+		Sessions: len(s.liveSessions()), Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
 	}
 	if mayHoldMemory(r.State) {
 		v.MemoryBytes = m.Engine.MemoryHeld(ctx, r.ID)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"lull/api"
+	"lull/internal/manager"
 )
 
 func (s *server) routeExec() {
@@ -16,7 +17,7 @@ func (s *server) routeExec() {
 	}) (api.RunResult, error) {
 		return s.run(ctx, in.Name, in.Body)
 	})
-	s.routeExecStream()
+	routeSocket(s, call("exec-stream", http.MethodGet, "/sandboxes/{name}/exec", "Run a command over a WebSocket"), s.manager.Exec)
 }
 
 func (s *server) run(ctx context.Context, name string, req api.RunRequest) (result api.RunResult, err error) {
@@ -36,11 +37,11 @@ func (s *server) run(ctx context.Context, name string, req api.RunRequest) (resu
 		go func() {
 			// The command may end without reading it all.
 			_, _ = exec.Write(stdin)
-			_ = exec.CloseInput()
+			exec.CloseInput()
 		}()
 	}
 	var stdout, stderr capped
-	result.Exit, err = exec.Wait(ctx, &stdout, &stderr)
+	result.Exit, err = exec.Wait(ctx, manager.Output{Stdout: &stdout, Stderr: &stderr})
 	result.Stdout, result.StdoutTruncated = encode(stdout.kept.Bytes()), stdout.cut
 	result.Stderr, result.StderrTruncated = encode(stderr.kept.Bytes()), stderr.cut
 	return result, err

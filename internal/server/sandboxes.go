@@ -49,7 +49,15 @@ func (s *server) routeSandboxes() {
 	for _, rule := range lifecycle.Table {
 		if verb := string(rule.Verb); !routed[rule.Verb] {
 			routed[rule.Verb] = true
-			route(s, call(verb, http.MethodPost, "/sandboxes/{name}/"+verb, "Leave a sandbox "+string(rule.To)), func(ctx context.Context, in *Named) (api.Sandbox, error) {
+			route(s, call(verb, http.MethodPost, "/sandboxes/{name}/"+verb, "Leave a sandbox "+string(rule.To)), func(ctx context.Context, in *struct {
+				Named
+				Grace bool `query:"grace" doc:"First give a program less than three seconds old the rest of that time."`
+			}) (api.Sandbox, error) {
+				if in.Grace {
+					if err := m.AwaitGrace(ctx, in.Name); err != nil {
+						return api.Sandbox{}, err
+					}
+				}
 				return m.Do(ctx, in.Name, rule.Verb, actorOf(ctx))
 			})
 		}

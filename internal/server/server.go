@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -44,6 +45,9 @@ func New(m *manager.Manager, host Host) http.Handler {
 	s.api = humago.New(s.mux, config)
 	s.routeSandboxes()
 	s.routeExec()
+	s.routeProcesses()
+	s.routeSessions()
+	s.routeFiles()
 	s.routeStreams()
 	s.routeHost()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -68,10 +72,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // isLook reports whether a request only looks, and so is no activity. The GETs
-// that are more are those that run a command or wait for something to happen.
+// that are more are those that need the guest or wait for something to happen.
 func isLook(r *http.Request) bool {
 	_, call, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/sandboxes/"), "/")
-	return r.Method == http.MethodGet && r.URL.Path != "/v1/events" && call != "exec" && call != "wait"
+	steps := strings.Split(call, "/")
+	needsGuest := slices.Contains([]string{"exec", "attach", "files"}, steps[0])
+	waits := r.URL.Path == "/v1/events" || call == "wait" || steps[0] == "processes" && len(steps) == 3 && (steps[2] == "wait" || r.URL.Query().Get("follow") == "true")
+	return r.Method == http.MethodGet && !needsGuest && !waits
 }
 
 type actorKey struct{}
@@ -127,6 +134,9 @@ var statuses = map[api.Code]int{
 	api.CodeInvalid:      http.StatusBadRequest,
 	api.CodeNotFound:     http.StatusNotFound,
 	api.CodeExists:       http.StatusConflict,
+	api.CodeRefused:      http.StatusConflict,
+	api.CodeNotRunnable:  http.StatusUnprocessableEntity,
+	api.CodeHostGone:     http.StatusBadGateway,
 	api.CodeWrongState:   http.StatusConflict,
 	api.CodeCanceled:     http.StatusConflict,
 	api.CodeTimeout:      http.StatusGatewayTimeout,
@@ -144,6 +154,8 @@ func asFailure(err error) *failure {
 	return &failure{Code: e.Code, Message: e.Message, Hint: e.Hint, status: statuses[e.Code]}
 }
 
+const seeDocument = "GET /v1/openapi.json describes the call"
+
 func newValidationError(status int, message string, details ...error) huma.StatusError {
 	for _, detail := range details {
 		// The offending value is left out: it may be large.
@@ -151,7 +163,7 @@ func newValidationError(status int, message string, details ...error) huma.Statu
 			message += "; " + d.Location + ": " + d.Message
 		}
 	}
-	f := &failure{Code: api.CodeInvalid, Message: message, Hint: "GET /v1/openapi.json describes the call", status: status}
+	f := &failure{Code: api.CodeInvalid, Message: message, Hint: seeDocument, status: status}
 	if status == http.StatusUnprocessableEntity {
 		f.status = http.StatusBadRequest
 	} else if status >= http.StatusInternalServerError {

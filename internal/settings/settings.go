@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"lull/api"
+	"lull/internal/fittings"
 	"lull/internal/store"
 	"lull/internal/units"
 )
@@ -27,6 +28,11 @@ const (
 	LabMemoryMiB  = "images.lab.memory_mib"
 	IdleTimeout   = "host.idle_timeout"
 	BootLogsKept  = "host.boot_logs_kept"
+	CaptureEvery  = "host.screen_capture_every"
+	TimeZone      = "sandbox.timezone"
+	Sudo          = "sandbox.sudo"
+	OpenLinks     = "bridges.open_links"
+	Clipboard     = "bridges.clipboard"
 )
 
 // IdleTimeoutVariable overrides IdleTimeout for the host that it is set for.
@@ -53,6 +59,11 @@ var definitions = []definition{
 	{LabMemoryMiB, "1024", "the memory limit of a new lab sandbox", mebibytes},
 	{IdleTimeout, "5m", "how long the host stays with nothing to do; 0 is for ever", duration},
 	{BootLogsKept, "5", "how many boots and wakes `lull console` keeps", between(1, 50)},
+	{CaptureEvery, "5m", "how often a changed screen is saved; 0 is only before a doze", duration},
+	{TimeZone, fittings.HostZone, "the time zone inside, from the next start or wake", zone},
+	{Sudo, "true", "whether user 1000 has sudo inside, from the next start or wake", boolean},
+	{OpenLinks, "true", "whether a sandbox may open links in the host's browser", boolean},
+	{Clipboard, "true", "whether a sandbox may copy to the clipboard", boolean},
 }
 
 // Settings is one store's configuration.
@@ -135,6 +146,9 @@ func (s *Settings) Int(key string) int {
 	return n
 }
 
+// Bool is Text for a switch.
+func (s *Settings) Bool(key string) bool { return s.Text(key) == "true" }
+
 // Duration is Text for a duration.
 func (s *Settings) Duration(key string) time.Duration {
 	d, _ := units.ParseDuration(s.Text(key))
@@ -180,6 +194,24 @@ func mebibytes(value string) (string, error) {
 func duration(value string) (string, error) {
 	_, err := units.ParseDuration(value)
 	return value, err
+}
+
+func boolean(value string) (string, error) {
+	switch strings.ToLower(value) {
+	case "true", "on", "yes", "1":
+		return "true", nil
+	case "false", "off", "no", "0":
+		return "false", nil
+	}
+	return "", fmt.Errorf("%q is neither true nor false", value)
+}
+
+func zone(value string) (string, error) {
+	if strings.EqualFold(value, fittings.HostZone) {
+		return fittings.HostZone, nil
+	}
+	name, _, err := fittings.Zone(value)
+	return name, err
 }
 
 func folder(value string) (string, error) {

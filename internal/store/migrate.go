@@ -42,6 +42,14 @@ CREATE TABLE settings (
 	key   TEXT PRIMARY KEY,
 	value TEXT NOT NULL
 ) STRICT;
+`, `
+CREATE TABLE processes (
+	id      TEXT PRIMARY KEY,
+	sandbox TEXT NOT NULL REFERENCES sandboxes ON DELETE CASCADE,
+	request TEXT NOT NULL,
+	status  TEXT NOT NULL
+) STRICT;
+CREATE INDEX processes_by_sandbox ON processes (sandbox);
 `}
 
 // migrate applies all that are due in one transaction, so that two processes

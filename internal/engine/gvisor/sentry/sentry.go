@@ -43,6 +43,7 @@ func Run() error {
 	// gVisor's stub processes, which run the guest's code, inherit this.
 	signal.Ignore(control.ShutdownSignals...)
 	warmCodec()
+	speedUpTerminals()
 	keeper := control.Inherited()
 	s := &sentry{frozen: true}
 	for {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/coder/websocket"
@@ -18,17 +19,20 @@ import (
 // requestWait is how long a new WebSocket has to say what to run.
 const requestWait = time.Minute
 
-func (s *server) routeExecStream() {
-	op := call("exec-stream", http.MethodGet, "/sandboxes/{name}/exec", "Run a command over a WebSocket")
-	op.Description = "Send a StreamRequest as text. After it, text messages are StreamControl, and a binary message is a channel byte (0 stdin, 1 stdout, 2 stderr) and then data."
+// opener starts what a WebSocket's first message asks for.
+type opener[Request any] func(ctx context.Context, name string, req Request, actor string) (*manager.Stream, error)
+
+// routeSocket registers a call that carries a command's or a session's input and output.
+func routeSocket[Request any](s *server, op huma.Operation, open opener[Request]) {
+	op.Description = "Send the request as text. After it, text messages are StreamControl, and a binary message is a channel byte (0 stdin, 1 stdout, 2 stderr) and then data."
 	op.Parameters = []*huma.Param{{Name: "name", In: "path", Required: true, Schema: &huma.Schema{Type: huma.TypeString}}}
 	op.Responses = map[string]*huma.Response{"101": {Description: "Switching Protocols", Content: map[string]*huma.MediaType{
-		"application/json": {Schema: &huma.Schema{AnyOf: []*huma.Schema{schemaOf[api.StreamRequest](s), schemaOf[api.StreamControl](s)}}},
+		"application/json": {Schema: &huma.Schema{AnyOf: []*huma.Schema{schemaOf[Request](s), schemaOf[api.StreamControl](s)}}},
 	}}}
 	s.api.OpenAPI().AddOperation(&op)
 	s.mux.HandleFunc(op.Method+" "+op.Path, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Upgrade") == "" {
-			writeError(w, api.Errorf(api.CodeInvalid, "this call is a WebSocket").WithHint("use POST to run a command without one"))
+			writeError(w, api.Errorf(api.CodeInvalid, "this call is a WebSocket").WithHint(seeDocument))
 			return
 		}
 		ws, err := websocket.Accept(w, r, nil)
@@ -36,9 +40,9 @@ func (s *server) routeExecStream() {
 			return
 		}
 		defer func() { _ = ws.CloseNow() }()
-		socket := &execSocket{Conn: ws, gone: make(chan struct{})}
+		socket := &streamSocket{Conn: ws, gone: make(chan struct{})}
 		last := api.StreamControl{}
-		if exit, err := s.serveExec(r.Context(), socket, r.PathValue("name")); err != nil {
+		if exit, err := serveSocket(r.Context(), socket, r.PathValue("name"), open); err != nil {
 			last.Error = api.AsError(err)
 		} else {
 			last.Exit = &exit
@@ -53,75 +57,79 @@ func (s *server) routeExecStream() {
 	})
 }
 
-// execSocket is the host's end of an exec WebSocket. Its calls take no context,
+// streamSocket is the host's end of a WebSocket. Its calls take no context,
 // since an ended one would close the socket before the last message.
-type execSocket struct {
+type streamSocket struct {
 	*websocket.Conn
 	// gone is closed when the client has left, if it is being read.
 	gone chan struct{}
 }
 
-func (ws *execSocket) send(control api.StreamControl) error {
+func (ws *streamSocket) send(control api.StreamControl) error {
 	return wsjson.Write(context.Background(), ws.Conn, control)
 }
 
-func (s *server) serveExec(ctx context.Context, ws *execSocket, name string) (api.Exit, error) {
+func serveSocket[Request any](ctx context.Context, ws *streamSocket, name string, open opener[Request]) (api.Exit, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	req, err := ws.readRequest(ctx)
-	var exec *manager.Exec
+	var req Request
+	var stream *manager.Stream
+	err := ws.readRequest(ctx, &req)
 	if err == nil {
-		exec, err = s.manager.Exec(ctx, name, req, actorOf(ctx))
+		stream, err = open(ctx, name, req, actorOf(ctx))
 	}
 	if err != nil {
 		close(ws.gone)
 		return api.Exit{}, err
 	}
-	defer exec.Close()
+	defer stream.Close()
 	// One place more than the window, for the end of input.
 	input := make(chan []byte, api.StdinWindow+1)
 	go func() {
 		defer close(ws.gone)
 		defer close(input)
 		defer cancel()
-		ws.readControls(exec, input)
+		ws.readControls(stream, input)
 	}()
 	go func() {
 		for data := range input {
 			// Input that the command will never read is dropped.
 			if data == nil {
-				_ = exec.CloseInput()
-			} else if req.Stdin {
-				_, _ = exec.Write(data)
+				stream.CloseInput()
+			} else {
+				_, _ = stream.Write(data)
 				_ = ws.send(api.StreamControl{StdinTaken: 1})
 			}
 		}
 	}()
-	if err := ws.send(api.StreamControl{Started: true}); err != nil {
+	if err := ws.send(api.StreamControl{Started: true, Session: stream.Session}); err != nil {
 		return api.Exit{}, err
 	}
-	return exec.Wait(ctx, &channel{ws: ws, id: api.ChannelStdout}, &channel{ws: ws, id: api.ChannelStderr})
+	return stream.Wait(ctx, manager.Output{
+		Stdout: &channel{ws: ws, id: api.ChannelStdout}, Stderr: &channel{ws: ws, id: api.ChannelStderr},
+		Tell: func(control api.StreamControl) { _ = ws.send(control) },
+	})
 }
 
-func (ws *execSocket) readRequest(ctx context.Context) (req api.StreamRequest, err error) {
+func (ws *streamSocket) readRequest(ctx context.Context, req any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
 	ws.SetReadLimit(maxBody)
 	_, data, err := ws.Read(ctx)
 	if err != nil {
-		return req, err
+		return err
 	}
 	ws.SetReadLimit(1 + api.MaxStreamData)
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&req); err != nil {
-		return req, api.Errorf(api.CodeInvalid, "the first message is not a request: %v", err).WithHint("GET /v1/openapi.json describes the call")
+	if err := decoder.Decode(req); err != nil {
+		return api.Errorf(api.CodeInvalid, "the first message is not a request: %v", err).WithHint(seeDocument)
 	}
-	return req, nil
+	return nil
 }
 
 // readControls reads until the client leaves. A nil in input ends the input.
-func (ws *execSocket) readControls(exec *manager.Exec, input chan<- []byte) {
+func (ws *streamSocket) readControls(stream *manager.Stream, input chan<- []byte) {
 	for {
 		kind, data, err := ws.Read(context.Background())
 		var control api.StreamControl
@@ -137,21 +145,28 @@ func (ws *execSocket) readControls(exec *manager.Exec, input chan<- []byte) {
 		case control.StdinEnd:
 			input <- nil
 		case control.Resize != nil:
-			exec.Resize(*control.Resize)
+			stream.Resize(*control.Resize)
+		case control.Redraw:
+			stream.Redraw()
 		default:
-			exec.Signal(control.Signal)
+			stream.Signal(control.Signal)
 		}
 	}
 }
 
 // channel writes one of a command's outputs to the socket.
 type channel struct {
-	ws  *execSocket
+	ws  *streamSocket
 	id  byte
 	buf []byte
 }
 
 func (c *channel) Write(p []byte) (int, error) {
-	c.buf = append(append(c.buf[:0], c.id), p...)
-	return len(p), c.ws.Write(context.Background(), websocket.MessageBinary, c.buf)
+	for part := range slices.Chunk(p, api.MaxStreamData) {
+		c.buf = append(append(c.buf[:0], c.id), part...)
+		if err := c.ws.Write(context.Background(), websocket.MessageBinary, c.buf); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
 }
