@@ -24,12 +24,17 @@ const maxRowLinks = 2 * maxLink
 // default pen. below is the row after it. It moves the cursor only by printing,
 // so a terminal of another width wraps the text in its own way.
 func (t *Terminal) appendRow(dst []byte, r, below *row) ([]byte, ending) {
+	if n := len(r.cells); n > 0 && !below.continued && r.cells[0].style == (style{}) {
+		// Most rows are plain ASCII, and need nothing more.
+		if dst = slices.Grow(dst, n); copyASCII(dst[len(dst):cap(dst)], r.cells) == n {
+			return dst[:len(dst)+n], hardBreak
+		}
+	}
 	n, how := t.printedLength(r, below)
 	var pen style
 	linkBytes := 0
 	for cells := r.cells[:min(n, len(r.cells))]; len(cells) > 0; {
-		run := cells[0].style
-		want := run
+		want := cells[0].style
 		if want.link != 0 && want.link != pen.link {
 			if linkBytes += len(t.links.text(want.link)); linkBytes > maxRowLinks {
 				want.link = 0
@@ -38,7 +43,7 @@ func (t *Terminal) appendRow(dst []byte, r, below *row) ([]byte, ending) {
 		if want != pen {
 			dst, pen = t.appendPen(dst, pen, want), want
 		}
-		dst, cells = t.appendRun(dst, cells, run)
+		dst, cells = t.appendRun(dst, cells, cells[0].style)
 	}
 	if n > len(r.cells) {
 		dst, pen = t.appendPen(dst, pen, style{}), style{}
@@ -81,17 +86,32 @@ func (t *Terminal) printedLength(r, below *row) (int, ending) {
 // appendRun appends the text of the leading cells that have style run, and returns the others.
 func (t *Terminal) appendRun(dst []byte, cells []cell, run style) ([]byte, []cell) {
 	for len(cells) > 0 && cells[0].style == run {
+		if c := cells[0].char; c-1 >= del {
+			dst, cells = t.appendChar(dst, c), cells[1:]
+			continue
+		}
 		dst = slices.Grow(dst, len(cells))
-		room, n := dst[len(dst):][:len(cells)], 0
-		for ; n < len(cells) && cells[n].char-1 < del && cells[n].style == run; n++ {
-			room[n] = byte(cells[n].char)
-		}
+		n := copyASCII(dst[len(dst):cap(dst)], cells)
 		dst, cells = dst[:len(dst)+n], cells[n:]
-		for len(cells) > 0 && cells[0].char-1 >= del && cells[0].style == run {
-			dst, cells = t.appendChar(dst, cells[0].char), cells[1:]
-		}
 	}
 	return dst, cells
+}
+
+// copyASCII copies the leading cells that are ASCII and share a style, and counts
+// them. Every byte that scrolls passes here, and inlined the loop spills its registers.
+//
+//go:noinline
+func copyASCII(dst []byte, cells []cell) int {
+	dst = dst[:len(cells)]
+	run := &cells[0].style
+	for i := range cells {
+		c := &cells[i]
+		if c.char-1 >= del || c.style != *run {
+			return i
+		}
+		dst[i] = byte(c.char)
+	}
+	return len(cells)
 }
 
 // appendPen appends what changes a viewer's pen.

@@ -49,10 +49,10 @@ func classify(event []byte) eventKind {
 		return classifyMouse(key - ' ')
 	case len(params) == 0 && (final == 'I' || final == 'O'), inputParam(params, 1, 1) == release:
 		return notAKey
-	case final == '~' && key == 27 && isBracket(inputParam(params, 2, 0), modifiers, ctrl|shift):
-		return detachKey // modifyOtherKeys names the character that Shift gave
-	case final == '~' && key == 27 && isBracket(inputParam(params, 2, 0), modifiers, ctrl):
-		return detachKey
+	case final == '~' && key == 27: // modifyOtherKeys, which names the character after any Shift
+		if key = inputParam(params, 2, 0); isBracket(key, modifiers, ctrl) || isBracket(key, modifiers, ctrl|shift) {
+			return detachKey
+		}
 	case final != 'u':
 		return otherKey
 	case key >= 57441 && key <= 57454, key >= 57358 && key <= 57360: // kitty's modifier and lock keys

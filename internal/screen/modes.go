@@ -66,7 +66,7 @@ func (m *Modes) noteCSI(s *sequence) bool {
 			m.noteMode(number, s.id.final() == 'h')
 		}
 	}
-	return s.id.final() >= 'h'
+	return s.id.final() >= 'h' // the others move the cursor or edit the screen
 }
 
 func (m *Modes) noteMode(number int, on bool) {
@@ -149,7 +149,7 @@ func (m *Modes) appendMainScreen(dst []byte) ([]byte, cursor) {
 		// Terminals differ in how much of the saved state this brings back.
 		saved := t.main.saved
 		now.origin = now.origin || saved.origin
-		if now.pen == (style{link: now.pen.link}) {
+		if saved.pen != (style{}) {
 			saved.pen.link = now.pen.link
 			now.pen = saved.pen
 		}

@@ -58,7 +58,8 @@ type parser struct {
 }
 
 // next reads at most one token from p, which is not empty, and returns how many
-// bytes it used. That may be none, but not twice in a row without a change of state.
+// bytes it used. That is none when the first byte ends an unfinished token
+// without being a part of it.
 func (r *parser) next(p []byte) (token, int) {
 	if r.state != ground {
 		return r.resume(p)

@@ -45,24 +45,27 @@ func (t *Terminal) printText(p []byte) {
 }
 
 func (t *Terminal) put(c char) {
-	width := c.width()
+	width, r := c.width(), t.grid.row(t.y)
 	if t.x+width > t.cols {
 		if t.modes.on&autowrap != 0 {
-			t.grid.row(t.y).erase(t.x, t.cols, t.cols, t.blank())
+			r.erase(t.x, t.cols, t.cols, t.blank())
 			t.wrap()
+			r = t.grid.row(t.y)
 		} else if t.x = t.cols - 1; width == 2 {
 			t.afterText = false
 			return
 		}
 	}
-	r := t.grid.row(t.y)
 	if t.modes.on&insertMode != 0 {
 		r.insert(t.x, width, t.cols, t.blank())
 	}
-	cells := r.span(t.x, t.x+width, t.cols, t.blank())
-	cells[0] = cell{t.pen, c}
-	if width == 2 {
-		cells[1] = cell{t.pen, wideTail}
+	if end := t.x + width; t.x == len(r.cells) && end <= cap(r.cells) {
+		r.cells = r.cells[:end]
+	} else {
+		r.span(t.x, end, t.cols, t.blank())
+	}
+	if r.cells[t.x] = (cell{t.pen, c}); width == 2 {
+		r.cells[t.x+1] = cell{t.pen, wideTail}
 	}
 	t.x += width
 	t.afterText = true

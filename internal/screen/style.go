@@ -30,10 +30,15 @@ const (
 // attributeCodes holds the SGR code of each attribute, from bold to overline.
 var attributeCodes = [...]int{1, 2, 3, 5, 7, 8, 9, 53}
 
+// style has four fields, the most that the compiler keeps in registers.
 type style struct {
 	fg, bg, underlineColor color
-	attrs                  attributes
-	link                   uint16 // in Terminal.links, or 0
+	marks
+}
+
+type marks struct {
+	attrs attributes
+	link  uint16 // in Terminal.links, or 0
 }
 
 // applySGR changes the style as CSI m does.
@@ -41,7 +46,7 @@ func (st *style) applySGR(s *sequence) {
 	for i := 0; i < s.count; i++ {
 		switch code := s.params[i]; code {
 		case 0:
-			*st = style{link: st.link}
+			*st = style{marks: marks{link: st.link}}
 		case 1, 2, 3:
 			st.attrs |= bold << (code - 1)
 		case 4:
