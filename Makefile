@@ -25,6 +25,7 @@ run: build
 # One package at a time: several measure idle cost, or count the host's processes.
 test: build
 	@scripts/set-up
+	@scripts/install-packages node:nodejs npm:npm /usr/share/zoneinfo/Asia/Tokyo:tzdata
 	scripts/go test -p 1 -count=1 -timeout 15m ./...
 
 lint: $(LINTER)
@@ -38,6 +39,7 @@ fuzz:
 
 bench: build bin/stock/runsc
 	@scripts/set-up
+	@scripts/install-packages tmux:tmux
 	scripts/go run ./bench -lull bin/lull -runsc bin/stock/runsc $(BENCH)
 
 install: build

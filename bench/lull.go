@@ -54,8 +54,10 @@ func (s *store) throughAPI() contender {
 	}
 }
 
+const cliSandbox = "cli"
+
 func (s *store) throughCLI() contender {
-	const name = "cli"
+	const name = cliSandbox
 	return &lullSandbox{s, name,
 		func(verb api.Verb) error { return s.cli(string(verb), name) },
 		func(argv []string) error { return s.cli(append([]string{"exec", name, "--"}, argv...)...) },

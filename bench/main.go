@@ -1,5 +1,5 @@
-// Command bench times Lull beside stock runsc of the same version, taking turns
-// in one run. docs/performance.md has the method and the figures.
+// Command bench times Lull beside stock runsc of the same version, and beside tmux,
+// taking turns in one run. docs/performance.md has the method and the figures.
 package main
 
 import (
@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -20,8 +21,9 @@ const inNamespace = "LULL_BENCH_UNSHARED"
 func main() {
 	lull := flag.String("lull", "bin/lull", "the lull command")
 	runsc := flag.String("runsc", "bin/stock/runsc", "stock runsc")
-	rounds := flag.Int("rounds", 40, "samples of each idle row")
-	largeRounds := flag.Int("large-rounds", 8, "samples of each 1 GiB row")
+	rounds := flag.Int("rounds", 40, "samples of each quick row")
+	largeRounds := flag.Int("large-rounds", 8, "samples of each row that moves 100 MB or more")
+	parts := flag.String("parts", "lifecycle,terminals,copies", "what to time")
 	flag.Parse()
 	log.SetFlags(0)
 	if os.Geteuid() != 0 {
@@ -36,13 +38,14 @@ func main() {
 		}
 		return
 	}
-	if err := run(*lull, *runsc, *rounds, *largeRounds); err != nil {
+	if err := run(*lull, *runsc, *parts, *rounds, *largeRounds); err != nil {
 		log.Fatal(err)
 	}
 }
 
 // contender is one way of running one sandbox.
 type contender interface {
+	copier
 	// create makes a stopped sandbox. A large one runs holder once started.
 	create(large bool) error
 	start() error
@@ -57,7 +60,7 @@ type contender interface {
 	remove() error
 }
 
-func run(lull, runsc string, rounds, largeRounds int) (err error) {
+func run(lull, runsc, parts string, rounds, largeRounds int) (err error) {
 	dir, err := os.MkdirTemp("/var/tmp", "lull-bench-")
 	if err != nil {
 		return err
@@ -75,17 +78,28 @@ func run(lull, runsc string, rounds, largeRounds int) (err error) {
 	}
 	defer func() { err = errors.Join(err, stock.close()) }()
 
-	t := &trial{contenders: []contender{stock, store.throughAPI(), store.throughCLI()}}
-	log.Printf("timing %d rounds idle", rounds)
-	if err := t.run(false, rounds, (*turn).idle); err != nil {
-		return err
+	for part := range strings.SplitSeq(parts, ",") {
+		log.Print("timing ", part)
+		t := &trial{peer: "stock `runsc`", contenders: []contender{stock, store.throughAPI(), store.throughCLI()}}
+		switch part {
+		case "lifecycle":
+			if err = t.run(false, rounds, (*turn).idle); err == nil {
+				err = t.run(true, largeRounds, (*turn).large)
+			}
+		case "terminals":
+			t, err = timeTerminals(store, dir, rounds, largeRounds)
+		case "copies":
+			if err = makeSources(dir); err == nil {
+				err = t.run(false, largeRounds, func(turn *turn) { turn.copies(dir) })
+			}
+		default:
+			err = fmt.Errorf("there is no part %q", part)
+		}
+		if err != nil {
+			return err
+		}
+		t.report(os.Stdout)
 	}
-	log.Printf("timing %d rounds with 1 GiB in use", largeRounds)
-	if err := t.run(true, largeRounds, (*turn).large); err != nil {
-		return err
-	}
-	t.report(os.Stdout)
-	fmt.Printf("\nThrough the API, a wake with 1 GiB in use takes %.2f times an idle one.\n", t.median(wakeLarge, 1)/t.median(wakeIdle, 1))
 	return nil
 }
 

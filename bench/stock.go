@@ -41,10 +41,13 @@ func (s *stock) close() error {
 	return unix.Unmount(s.path("rootfs"), unix.MNT_DETACH)
 }
 
+func (s *stock) flags() []string {
+	return []string{"--root=" + s.path("state"), "--network=none", "--overlay2=none", "--ignore-cgroups", "--host-settings=ignore"}
+}
+
 // runsc sends output nowhere, since a sandbox would hold a pipe open.
 func (s *stock) runsc(args ...string) error {
-	flags := []string{"--root=" + s.path("state"), "--network=none", "--overlay2=none", "--ignore-cgroups", "--host-settings=ignore"}
-	if err := exec.Command(s.program, append(flags, args...)...).Run(); err != nil {
+	if err := exec.Command(s.program, append(s.flags(), args...)...).Run(); err != nil {
 		return fmt.Errorf("runsc %.200q: %w", args, err)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,6 +17,7 @@ const quiet = 50 * time.Millisecond
 // trial holds the samples, in milliseconds, by row and then by contender. The
 // first contender is the one that the others are compared with.
 type trial struct {
+	peer       string // the name of the first
 	contenders []contender
 	rows       []string
 	samples    map[string][][]float64
@@ -24,14 +26,13 @@ type trial struct {
 // turn is one contender's go in one round.
 type turn struct {
 	contender
-	trial  *trial
-	index  int
-	warmUp bool
-	err    error
+	trial        *trial
+	index, round int
+	warmUp       bool
+	err          error
 }
 
-// run plays a round that is not counted and then rounds that are, with a
-// different contender first in each.
+// run gives each contender a sandbox, and races them.
 func (t *trial) run(large bool, rounds int, play func(*turn)) (err error) {
 	for _, c := range t.contenders {
 		if err := c.create(large); err != nil {
@@ -39,10 +40,21 @@ func (t *trial) run(large bool, rounds int, play func(*turn)) (err error) {
 		}
 		defer func() { err = errors.Join(err, c.remove()) }()
 	}
+	return t.race(rounds, func(next *turn) {
+		next.contender = t.contenders[next.index]
+		play(next)
+	})
+}
+
+// entrants is the peer, Lull's API and Lull's CLI.
+const entrants = 3
+
+// race plays a round that is not counted and then rounds that are, with a
+// different entrant first in each.
+func (t *trial) race(rounds int, play func(*turn)) error {
 	for round := range rounds + 1 {
-		for i := range t.contenders {
-			index := (round + i) % len(t.contenders)
-			next := &turn{contender: t.contenders[index], trial: t, index: index, warmUp: round == 0}
+		for i := range entrants {
+			next := &turn{trial: t, index: (round + i) % entrants, round: round, warmUp: round == 0}
 			if play(next); next.err != nil {
 				return next.err
 			}
@@ -72,7 +84,7 @@ func (t *turn) time(row string, steps ...func() error) {
 		all.samples = map[string][][]float64{}
 	}
 	if all.samples[row] == nil {
-		all.rows, all.samples[row] = append(all.rows, row), make([][]float64, len(all.contenders))
+		all.rows, all.samples[row] = append(all.rows, row), make([][]float64, entrants)
 	}
 	all.samples[row][t.index] = append(all.samples[row][t.index], took)
 }
@@ -85,16 +97,17 @@ func (t *trial) percentile(row string, index int, p float64) float64 {
 func (t *trial) median(row string, index int) float64 { return t.percentile(row, index, 0.5) }
 
 func (t *trial) report(w io.Writer) {
-	table := "| ms, median (p95) | stock `runsc` | Lull API | Lull CLI | stock ÷ API | stock ÷ CLI |\n|---|--:|--:|--:|--:|--:|\n"
+	table := fmt.Sprintf("| ms, median (p95) | %s | Lull API | Lull CLI | %[2]s ÷ API | %[2]s ÷ CLI |\n|---|--:|--:|--:|--:|--:|\n", t.peer, strings.Fields(t.peer)[0])
 	for _, row := range t.rows {
 		table += "| " + row + " |"
-		for i := range t.contenders {
-			table += fmt.Sprintf(" %.1f (%.1f) |", t.median(row, i), t.percentile(row, i, 0.95))
+		digits := max(0, min(2, 2-int(math.Log10(t.median(row, 1)))))
+		for i := range entrants {
+			table += fmt.Sprintf(" %.*f (%.*f) |", digits, t.median(row, i), digits, t.percentile(row, i, 0.95))
 		}
-		for i := range t.contenders[1:] {
-			table += fmt.Sprintf(" %.2f |", t.median(row, 0)/t.median(row, i+1))
+		for i := 1; i < entrants; i++ {
+			table += fmt.Sprintf(" %.2f |", t.median(row, 0)/t.median(row, i))
 		}
 		table += "\n"
 	}
-	_, _ = io.WriteString(w, table)
+	_, _ = io.WriteString(w, table+"\n")
 }

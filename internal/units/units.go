@@ -32,8 +32,8 @@ func ParseMiB(text string) (int, error) {
 
 // FormatBytes writes a size to about three digits.
 func FormatBytes(bytes int64) string {
-	value, unit := float64(bytes)/1024, 0
-	names := []string{"KiB", "MiB", "GiB", "TiB"}
+	value, unit := float64(bytes), 0
+	names := []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for value >= 1000 && unit < len(names)-1 {
 		value, unit = value/1024, unit+1
 	}

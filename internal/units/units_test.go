@@ -16,7 +16,7 @@ func TestSizes(t *testing.T) {
 		_, err := ParseMiB(text)
 		Contains(t, fmt.Sprint(err), fmt.Sprintf("%q is", text))
 	}
-	for bytes, want := range map[int64]string{512: "0.5 KiB", 1 << 20: "1 MiB", 1010 << 10: "1.0 MiB", 1536 << 20: "1.5 GiB", 1 << 52: "4096 TiB"} {
+	for bytes, want := range map[int64]string{512: "512 B", 1 << 20: "1 MiB", 1010 << 10: "1.0 MiB", 1536 << 20: "1.5 GiB", 1 << 52: "4096 TiB"} {
 		Equal(t, FormatBytes(bytes), want)
 	}
 }
