@@ -110,7 +110,7 @@ func TestSizesAndKeysWorkForAPlainUser(t *testing.T) {
 	term.shows("me@a:")
 	for i := range 2 {
 		term.resize(120+i, 40)
-		w.sh("a", fmt.Sprintf(`until [ "$(stty size </dev/pts/0)" = "40 %d" ]; do :; done`, 120+i))
+		w.sh("a", fmt.Sprintf(`until [ "$(stty size </proc/$(pgrep -u me bash)/fd/0)" = "40 %d" ]; do :; done`, 120+i))
 		for key, status := range map[string]string{"\x03": "130", "\x1a": "148", "\x04": "0"} {
 			term.press("cat\r")
 			w.sh("a", "until pgrep -x -r S cat; do :; done")

@@ -55,8 +55,10 @@ func serveFiles(st *link.Stream, req *link.Files, reply *link.Reply) (err error)
 	case link.FileWatch:
 		return c.watch()
 	case link.FilePack:
+		defer widen()()
 		return c.pack()
 	case link.FileUnpack:
+		defer widen()()
 		tally, err := tree.Unpack(c.input(), c.path, tree.Options{Top: string(req.Top), Owner: c.owner, Trusted: true})
 		reply.Tally = new(link.Tally(tally))
 		return err

@@ -47,8 +47,12 @@ func Run() error {
 	if err := unix.SetNonblock(linkFD, true); err != nil {
 		return err
 	}
+	conn, err := link.OverSocket(os.NewFile(linkFD, "link"))
+	if err != nil {
+		return err
+	}
 	g := &guest{children: newReaper(), processes: newProcessTable()}
-	return link.Serve(os.NewFile(linkFD, "link"), g.serve)
+	return link.Serve(conn, g.serve)
 }
 
 func (g *guest) serve(st *link.Stream) {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"io"
 )
@@ -68,6 +69,9 @@ type Tally struct {
 	Skipped int64 `json:"skipped"`
 }
 
+// BulkSize is a good size for the buffer of a copy to or from a stream.
+const BulkSize = 512 << 10
+
 // Writer returns a writer that sends messages of one kind.
 func (st *Stream) Writer(kind Kind) io.Writer { return streamWriter{st, kind} }
 
@@ -86,6 +90,7 @@ func (w streamWriter) Write(p []byte) (int, error) {
 // Reader returns the data of the stream's messages of one kind. The first message
 // of another kind is given to end, whose error, or io.EOF, ends the data.
 func (st *Stream) Reader(kind Kind, end func(Message) error) io.Reader {
+	st.Widen()
 	return &streamReader{stream: st, kind: kind, end: end}
 }
 
@@ -97,26 +102,31 @@ type streamReader struct {
 	err    error
 }
 
-func (r *streamReader) Read(p []byte) (int, error) {
-	for len(r.unread) == 0 && r.err == nil {
-		m, err := r.stream.Recv()
-		switch {
-		case errors.Is(err, io.EOF):
-			r.err = io.ErrUnexpectedEOF
-		case err != nil:
-			r.err = err
-		case m.Kind == r.kind:
-			r.unread = m.Data
-		default:
-			if r.err = r.end(m); r.err == nil {
-				r.err = io.EOF
-			}
+// Read waits only for its first byte, and then takes all that has arrived and fits.
+func (r *streamReader) Read(p []byte) (n int, err error) {
+	for n < len(p) && r.err == nil {
+		if len(r.unread) > 0 {
+			copied := copy(p[n:], r.unread)
+			n, r.unread = n+copied, r.unread[copied:]
+		} else if n > 0 && !r.stream.pending() {
+			break
+		} else {
+			r.unread, r.err = r.next()
 		}
 	}
-	if len(r.unread) == 0 {
-		return 0, r.err
+	if n > 0 {
+		return n, nil
 	}
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
-	return n, nil
+	return 0, r.err
+}
+
+func (r *streamReader) next() ([]byte, error) {
+	m, err := r.stream.Recv()
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil, io.ErrUnexpectedEOF
+	case err != nil || m.Kind == r.kind:
+		return m.Data, err
+	}
+	return nil, cmp.Or(r.end(m), io.EOF)
 }

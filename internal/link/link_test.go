@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -32,27 +33,38 @@ type end struct {
 
 func (e end) dead() bool { return e.closed || e.side == 1 && e.epoch != e.wire.epoch }
 
-func (e end) Read(p []byte) (int, error) {
+func (e end) Read(frames []Frame) (n int, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for ; !e.dead(); e.changed.Wait() {
-		if queue := e.queues[e.side]; len(queue) > 0 {
-			e.queues[e.side] = queue[1:]
-			return copy(p, queue[0]), nil
+		for ; n < len(frames) && len(e.queues[e.side]) > 0; n++ {
+			frames[n], e.queues[e.side] = split(e.queues[e.side][0], frames[n]), e.queues[e.side][1:]
+		}
+		if n > 0 {
+			return n, nil
 		}
 	}
 	return 0, io.EOF
 }
 
-func (e end) Write(p []byte) (int, error) {
+func split(data []byte, into Frame) Frame {
+	header := into.Header[:copy(into.Header, data)]
+	return Frame{header, into.Data[:copy(into.Data, data[len(header):])]}
+}
+
+func join(f Frame) []byte { return slices.Concat(f.Header, f.Data) }
+
+func (e end) Write(frames []Frame) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.dead() {
-		return 0, io.ErrClosedPipe
+		return io.ErrClosedPipe
 	}
-	e.queues[1-e.side] = append(e.queues[1-e.side], bytes.Clone(p))
+	for _, f := range frames {
+		e.queues[1-e.side] = append(e.queues[1-e.side], join(f))
+	}
 	e.changed.Broadcast()
-	return len(p), nil
+	return nil
 }
 
 func (end) Close() error { return nil }
@@ -217,19 +229,19 @@ func TestAGuestThatBreaksTheRulesLosesItsSession(t *testing.T) {
 
 func FuzzPackets(f *testing.F) {
 	for typ := typeHello; typ <= typeClose; typ++ {
-		f.Add(packet{typ: typ, session: 1, seq: 1, ack: 1, stream: 1, data: []byte("data")}.appendTo(nil))
+		f.Add(join(packet{typ: typ, session: 1, seq: 1, ack: 1, stream: 1, data: []byte("data")}.frame(nil)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		p, err := parsePacket(data)
+		p, err := parsePacket(Frame{data[:min(len(data), headerSize)], data[min(len(data), headerSize):]})
 		if err != nil {
 			return
 		}
-		Equal(t, string(p.appendTo(nil)), string(data))
+		Equal(t, string(join(p.frame(nil))), string(data))
 		host := newSession(p.session, nil)
 		st := host.Open()
 		host.receive(p)
 		host.receive(p)
-		Equal(t, len(st.inbox) <= 1 && st.credit <= window && host.backlogCost >= 0, true)
+		Equal(t, len(st.inbox) <= 1 && st.credit <= wideWindow && host.backlogCost >= 0, true)
 	})
 }
 

@@ -10,12 +10,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"io"
 	"sync"
 )
-
-// Conn is a packet connection: one Write is one Read, in order.
-type Conn = io.ReadWriteCloser
 
 // MaxMessage is the most bytes that one message carries.
 const MaxMessage = 64 << 10
@@ -33,10 +29,7 @@ const (
 	typeClose
 )
 
-const (
-	headerSize = 1 + 1 + 8 + 8 + 8 + 4
-	maxPacket  = headerSize + MaxMessage
-)
+const headerSize = 1 + 1 + 8 + 8 + 8 + 4
 
 var errMalformed = errors.New("malformed packet")
 
@@ -50,18 +43,19 @@ type packet struct {
 	data    []byte
 }
 
-func (p packet) appendTo(b []byte) []byte {
+// frame appends the header to b.
+func (p packet) frame(b []byte) Frame {
 	b = append(b, byte(p.typ), byte(p.kind))
 	b = binary.LittleEndian.AppendUint64(b, p.session)
 	b = binary.LittleEndian.AppendUint64(b, p.seq)
 	b = binary.LittleEndian.AppendUint64(b, p.ack)
 	b = binary.LittleEndian.AppendUint32(b, p.stream)
-	return append(b, p.data...)
+	return Frame{b, p.data}
 }
 
-// parsePacket returns a packet whose data is a part of b.
-func parsePacket(b []byte) (packet, error) {
-	if len(b) < headerSize || len(b) > maxPacket || b[0] < byte(typeHello) || b[0] > byte(typeClose) {
+func parsePacket(f Frame) (packet, error) {
+	b := f.Header
+	if len(b) != headerSize || len(f.Data) > MaxMessage || b[0] < byte(typeHello) || b[0] > byte(typeClose) {
 		return packet{}, errMalformed
 	}
 	return packet{
@@ -71,7 +65,7 @@ func parsePacket(b []byte) (packet, error) {
 		seq:     binary.LittleEndian.Uint64(b[10:]),
 		ack:     binary.LittleEndian.Uint64(b[18:]),
 		stream:  binary.LittleEndian.Uint32(b[26:]),
-		data:    b[headerSize:],
+		data:    f.Data,
 	}, nil
 }
 
@@ -79,33 +73,56 @@ func parsePacket(b []byte) (packet, error) {
 // number of empty messages.
 func cost(data []byte) int { return len(data) + 64 }
 
-// Large payloads are reused, since under gVisor fresh memory costs more than the copy.
+// Large payloads are reused, since under gVisor fresh memory costs more than a copy.
 var payloads = sync.Pool{New: func() any { return new([MaxMessage]byte) }}
 
+func newPayload() []byte { return payloads.Get().(*[MaxMessage]byte)[:] }
+
+// isLarge reports whether data is worth a whole payload.
+func isLarge(data []byte) bool { return len(data) >= MaxMessage/4 }
+
 func clone(data []byte) []byte {
-	if len(data) < MaxMessage/4 {
+	if !isLarge(data) {
 		return bytes.Clone(data)
 	}
-	return append(payloads.Get().(*[MaxMessage]byte)[:0], data...)
+	return append(newPayload()[:0], data...)
 }
 
-// recycle takes back what clone returned.
+// recycle takes back what clone or readPackets gave.
 func recycle(data []byte) {
 	if cap(data) == MaxMessage {
 		payloads.Put((*[MaxMessage]byte)(data[:MaxMessage]))
 	}
 }
 
-// readPackets hands each well-formed packet to handle until conn fails.
+// readPackets hands each well-formed packet, to keep, to handle until conn fails.
 func readPackets(conn Conn, handle func(packet)) error {
-	buf := make([]byte, maxPacket+1)
+	var headers [maxBatch][headerSize]byte
+	// An idle link needs little room, and a busy one soon has more.
+	frames := make([]Frame, 3, maxBatch)
 	for {
-		n, err := conn.Read(buf)
+		for i := range frames {
+			if frames[i].Data == nil {
+				frames[i].Data = newPayload()
+			}
+			frames[i] = Frame{headers[i][:], frames[i].Data[:MaxMessage]}
+		}
+		n, err := conn.Read(frames)
+		busy := n == len(frames) && isLarge(frames[n-1].Data)
+		for i, frame := range frames[:n] {
+			if isLarge(frame.Data) {
+				frames[i].Data = nil
+			} else {
+				frame.Data = bytes.Clone(frame.Data)
+			}
+			if p, err := parsePacket(frame); err == nil {
+				handle(p)
+			}
+		}
 		if err != nil {
 			return err
-		}
-		if p, err := parsePacket(buf[:n]); err == nil {
-			handle(p)
+		} else if busy {
+			frames = frames[:maxBatch]
 		}
 	}
 }

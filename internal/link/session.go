@@ -8,7 +8,7 @@ import (
 
 const (
 	// ackAfter is how much a side receives before it acknowledges unasked.
-	ackAfter = 64 << 10
+	ackAfter = 512 << 10
 	// maxUnacked is how much a side keeps for resending before Send waits.
 	maxUnacked = 4 << 20
 	// maxBacklog fails a session whose peer provokes replies and acknowledges none.
@@ -40,6 +40,10 @@ type Session struct {
 	received    uint64
 	ackOwed     int
 	helloOwed   bool
+	// A peer can acknowledge a packet that is still being written. So payloads that it has
+	// released are reused only while no writer is at work.
+	writers  int
+	released [][]byte
 }
 
 func newSession(id uint64, accept func(*Stream)) *Session {
@@ -62,7 +66,7 @@ func (s *Session) Attach(conn Conn) {
 	}
 	s.detach()
 	s.conn, s.written, s.helloOwed = conn, 0, true
-	go s.write(conn)
+	s.startWriter(conn)
 	go func() {
 		_ = readPackets(conn, s.receive)
 		s.mu.Lock()
@@ -93,7 +97,7 @@ func Serve(conn Conn, accept func(*Stream)) error {
 			}
 			s = newSession(p.session, accept)
 			s.conn = conn
-			go s.write(conn)
+			s.startWriter(conn)
 		}
 		if s != nil {
 			s.receive(p)
@@ -157,31 +161,41 @@ func (s *Session) enqueue(p packet) {
 	s.sendable.Broadcast()
 }
 
+func (s *Session) startWriter(conn Conn) {
+	s.writers++
+	go s.write(conn)
+}
+
 func (s *Session) write(conn Conn) {
-	var buf []byte
-	for {
-		if buf = s.next(conn, buf[:0]); buf == nil {
+	var headers [maxBatch][headerSize]byte
+	for frames := make([]Frame, 0, maxBatch); ; clear(frames) {
+		if frames = s.next(conn, frames[:0], &headers); frames == nil {
 			return
 		}
 		// A packet that fails to go out stays in the backlog for the next
 		// connection. The reader notices that this one is dead.
-		_, _ = conn.Write(buf)
+		_ = conn.Write(frames)
 	}
 }
 
-// next appends to buf the next packet to write on conn. It returns nil once conn
-// is replaced.
-func (s *Session) next(conn Conn, buf []byte) []byte {
+// next waits for packets to write on conn. It returns nil once conn is replaced.
+func (s *Session) next(conn Conn, frames []Frame, headers *[maxBatch][headerSize]byte) []Frame {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.writers--; s.writers == 0 {
+		s.recycleReleased()
+	}
 	for s.conn == conn {
 		var p packet
 		switch {
-		case s.helloOwed:
+		case s.helloOwed && len(frames) == 0:
 			p.typ, s.helloOwed = typeHello, false
-		case s.written < len(s.backlog):
+		case s.written < len(s.backlog) && len(frames) < maxBatch:
 			p = s.backlog[s.written]
 			s.written++
+		case len(frames) > 0:
+			s.writers++
+			return frames
 		case s.ackOwed >= ackAfter:
 			p.typ = typeAck
 		default:
@@ -189,7 +203,7 @@ func (s *Session) next(conn Conn, buf []byte) []byte {
 			continue
 		}
 		p.session, p.ack, s.ackOwed = s.id, s.received, 0
-		return p.appendTo(buf)
+		frames = append(frames, p.frame(headers[len(frames)][:0]))
 	}
 	return nil
 }
@@ -220,13 +234,26 @@ func (s *Session) release(ack uint64) {
 	n := 0
 	for ; n < len(s.backlog) && s.backlog[n].seq <= ack; n++ {
 		s.backlogCost -= cost(s.backlog[n].data)
-		recycle(s.backlog[n].data)
+		if isLarge(s.backlog[n].data) && len(s.released) < maxUnacked/MaxMessage {
+			s.released = append(s.released, s.backlog[n].data)
+		}
 		s.backlog[n] = packet{}
 	}
 	if n > 0 {
 		s.backlog, s.written = s.backlog[n:], max(0, s.written-n)
 		s.acked.Broadcast()
 	}
+	if s.writers == 0 {
+		s.recycleReleased()
+	}
+}
+
+func (s *Session) recycleReleased() {
+	for _, data := range s.released {
+		recycle(data)
+	}
+	clear(s.released)
+	s.released = s.released[:0]
 }
 
 func (s *Session) deliver(p packet) {

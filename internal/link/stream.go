@@ -10,7 +10,9 @@ import (
 
 const (
 	// window is how much a stream holds for a reader that is not reading.
-	window     = 512 << 10
+	window = 512 << 10
+	// wideWindow is the same for a stream that carries files.
+	wideWindow = 2 << 20
 	maxNotices = 64
 )
 
@@ -35,11 +37,12 @@ type Stream struct {
 	unpaid   int    // received and not yet credited back
 	consumed int    // the part of unpaid that has been read
 	credit   int
+	window   int // for what it receives
 	err      error
 }
 
 func (s *Session) addStream(id uint32) *Stream {
-	st := &Stream{session: s, id: id, credit: window, notices: make(chan Message, maxNotices), done: make(chan struct{})}
+	st := &Stream{session: s, id: id, credit: window, window: window, notices: make(chan Message, maxNotices), done: make(chan struct{})}
 	st.readable.L = &s.mu
 	s.streams[id] = st
 	return st
@@ -85,11 +88,32 @@ func (st *Stream) Recv() (Message, error) {
 	m := st.inbox[0]
 	st.inbox[0], st.lent = Message{}, m.Data
 	st.inbox = st.inbox[1:]
-	if st.consumed += cost(m.Data); st.consumed >= window/4 && st.err == nil {
-		s.enqueue(packet{typ: typeCredit, stream: st.id, data: binary.LittleEndian.AppendUint32(nil, uint32(st.consumed))})
+	if st.consumed += cost(m.Data); st.consumed >= st.window/4 && st.err == nil {
+		st.grant(st.consumed)
 		st.unpaid, st.consumed = st.unpaid-st.consumed, 0
 	}
 	return m, nil
+}
+
+func (st *Stream) grant(credit int) {
+	st.session.enqueue(packet{typ: typeCredit, stream: st.id, data: binary.LittleEndian.AppendUint32(nil, uint32(credit))})
+}
+
+// Widen lets the peer send further ahead, which is quicker for bulk data.
+func (st *Stream) Widen() {
+	st.session.mu.Lock()
+	defer st.session.mu.Unlock()
+	if st.err == nil {
+		st.grant(wideWindow - st.window)
+		st.window = wideWindow
+	}
+}
+
+// pending reports whether a message has arrived that Recv has not returned.
+func (st *Stream) pending() bool {
+	st.session.mu.Lock()
+	defer st.session.mu.Unlock()
+	return len(st.inbox) > 0
 }
 
 // Notify sends a short message that passes any which are waiting to be read.
@@ -140,17 +164,17 @@ func (st *Stream) end(err error) {
 func (st *Stream) deliver(p packet) {
 	s := st.session
 	switch {
-	case p.typ == typeMessage && st.unpaid < window:
+	case p.typ == typeMessage && st.unpaid < st.window:
 		st.unpaid += cost(p.data)
-		st.inbox = append(st.inbox, Message{p.kind, clone(p.data)})
+		st.inbox = append(st.inbox, Message{p.kind, p.data})
 		st.readable.Broadcast()
 	case p.typ == typeNotice:
 		select {
-		case st.notices <- Message{p.kind, bytes.Clone(p.data)}:
+		case st.notices <- Message{p.kind, p.data}:
 		default:
 		}
 	case p.typ == typeCredit && len(p.data) == 4:
-		st.credit = min(window, st.credit+int(binary.LittleEndian.Uint32(p.data)))
+		st.credit = min(wideWindow, st.credit+int(binary.LittleEndian.Uint32(p.data)))
 		s.acked.Broadcast()
 	case p.typ == typeClose:
 		st.end(io.EOF)

@@ -54,7 +54,7 @@ func (c *FileCall) Finish(input io.Reader) (link.Reply, error) {
 	unread := make(chan error, 1)
 	if input != nil {
 		go func() {
-			if _, err := io.CopyBuffer(c.stream.Writer(link.KindStdin), input, make([]byte, link.MaxMessage)); err == nil {
+			if _, err := io.CopyBuffer(c.stream.Writer(link.KindStdin), input, make([]byte, link.BulkSize)); err == nil {
 				_ = c.stream.Send(link.KindStdinEnd, nil)
 			} else if !c.stream.Abandoned() {
 				// The guest sees input that was cut short, and keeps what it had.

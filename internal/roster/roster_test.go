@@ -3,9 +3,9 @@ package roster
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -53,7 +53,8 @@ func TestNamesAndTheLimit(t *testing.T) {
 func TestAGuestCannotChooseFilesOrSpoilAListing(t *testing.T) {
 	r, dir := newRoster(t)
 	logged, session := add(t, r, api.ProcessRequest{Name: "logged"}), add(t, r, api.ProcessRequest{Name: "session", Terminal: &api.TerminalSize{}})
-	hostEnd, guestEnd := net.Pipe()
+	ends := Must(syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_SEQPACKET|syscall.SOCK_NONBLOCK, 0))
+	hostEnd, guestEnd := Must(link.OverSocket(os.NewFile(uintptr(ends[0]), ""))), Must(link.OverSocket(os.NewFile(uintptr(ends[1]), "")))
 	go func() {
 		_ = link.Serve(guestEnd, func(st *link.Stream) {
 			Must(st.RecvRequest())

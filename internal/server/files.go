@@ -93,7 +93,7 @@ func (s *server) reading(ctx context.Context, at AtPath, req link.Files, send fu
 }
 
 func sendBytes(w io.Writer, output io.Reader) error {
-	_, err := io.CopyBuffer(w, output, make([]byte, link.MaxMessage))
+	_, err := io.CopyBuffer(w, output, make([]byte, link.BulkSize))
 	return err
 }
 

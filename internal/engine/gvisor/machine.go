@@ -123,7 +123,7 @@ func (m *machine) Link(ctx context.Context) (link.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conn, nil
+	return link.OverSocket(conn)
 }
 
 func (m *machine) Freeze(ctx context.Context) error {

@@ -61,6 +61,10 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 	if s.link, guestLink, err = control.Pair(); err != nil {
 		return nil, err
 	}
+	for _, end := range []*os.File{s.link, guestLink} {
+		// With room for many packets, the two sides take turns less often. The system may give less.
+		_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, 1<<20)
+	}
 	files := []*os.File{guestLink, output}
 	servers := 2
 	if shape.Shared {

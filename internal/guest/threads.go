@@ -1,0 +1,25 @@
+package guest
+
+import (
+	"runtime"
+	"sync"
+)
+
+var widened struct {
+	sync.Mutex
+	calls int
+}
+
+// widen gives PID 1 more threads of Go until narrow is called. With only one, each slow
+// system call makes the runtime hand its work to another thread, which under gVisor costs
+// several times the call.
+func widen() (narrow func()) {
+	change := func(by int) {
+		widened.Lock()
+		defer widened.Unlock()
+		widened.calls += by
+		runtime.GOMAXPROCS(1 + 2*min(widened.calls, 2))
+	}
+	change(1)
+	return func() { change(-1) }
+}
