@@ -25,6 +25,7 @@ func (g *guest) setup(s *link.Setup) error {
 			return fmt.Errorf("limit processes: %w", err)
 		}
 		g.tasks = tasks
+		setUpShare(s.Share)
 	}
 	g.env = s.Env
 	// The host that asked for a shutdown may have died before it finished the job.

@@ -46,6 +46,8 @@ type Setup struct {
 	MaxTasks int `json:"max_tasks"`
 	// Main is started, writing to the console, unless this boot has started it.
 	Main []string `json:"main,omitempty"`
+	// Share is set if there is a shared folder. A boot heeds only the first.
+	Share *Share `json:"share,omitempty"`
 }
 
 // Command is a program to run to its end.

@@ -172,6 +172,9 @@ func (op *operation) connect() error {
 func (op *operation) setUp() error {
 	r := op.current()
 	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
+	if r.Workspace != "" {
+		setup.Share = &link.Share{}
+	}
 	if r.RunsMain {
 		setup.Main = r.Command
 	}

@@ -117,7 +117,11 @@ func (s *Sandbox) run() {
 	conn, err := s.Machine.Link(s.ctx)
 	s.ok(err)
 	s.session.Attach(conn)
-	_, err = s.session.Call(s.ctx, link.Request{Setup: &link.Setup{Hostname: s.Spec.Hostname, MaxTasks: s.Spec.MaxTasks}})
+	setup := &link.Setup{Hostname: s.Spec.Hostname, MaxTasks: s.Spec.MaxTasks}
+	if s.Spec.Workspace != "" {
+		setup.Share = &link.Share{}
+	}
+	_, err = s.session.Call(s.ctx, link.Request{Setup: setup})
 	s.ok(err)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"lull/internal/engine/gvisor/control"
 	"lull/internal/engine/gvisor/share"
+	"lull/internal/link"
 )
 
 // mounts holds descriptors of mounts that are attached nowhere. They outlast the
@@ -102,7 +103,7 @@ func (m *mounts) serve(sockets []*unet.Socket, keepOwner bool) (*share.Server, e
 	if m.workspace < 0 {
 		return nil, nil
 	}
-	return share.Serve(sockets[2], share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, KeepOwner: keepOwner})
+	return share.Serve(sockets[2], share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, GuestOwner: link.WorkspaceOwner, KeepOwner: keepOwner})
 }
 
 func (m *mounts) sync() error {

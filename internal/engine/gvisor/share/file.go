@@ -34,7 +34,7 @@ func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, sta
 
 // child takes fd, which is what name in f stands for.
 func (f *file) child(name string, fd int) (*file, lisafs.Statx, error) {
-	stat, err := statOf(fd)
+	stat, err := f.server.statOf(fd)
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, stat, err
@@ -65,7 +65,7 @@ func (f *file) Close() {
 	_ = unix.Close(f.fd)
 }
 
-func (f *file) Stat() (lisafs.Statx, error) { return statOf(f.fd) }
+func (f *file) Stat() (lisafs.Statx, error) { return f.server.statOf(f.fd) }
 
 // SetStat ignores owners, since every file stays its host owner's.
 func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
@@ -141,7 +141,7 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 	defer leave()
 	for i, name := range path {
 		// Only the first name can be empty, and then it stands for f.
-		stat, err := statAt(dir, name)
+		stat, err := f.server.statAt(dir, name)
 		if err == nil {
 			record(stat)
 			if stat.Mode&unix.S_IFMT != unix.S_IFDIR || i == len(path)-1 {

@@ -59,7 +59,7 @@ func (s *Server) SaveHeld(out *os.File) error {
 	}
 	var all []*held
 	for path, f := range newest {
-		if stat, err := statOf(f.fd); err == nil {
+		if stat, err := s.statOf(f.fd); err == nil {
 			all = append(all, &held{Path: []byte(path), Mode: uint32(stat.Mode), Inode: stat.Ino, Born: stat.Btime, Modified: stat.Mtime, Size: int64(stat.Size), file: f})
 		}
 	}

@@ -78,7 +78,7 @@ func (o *openFile) Close() {
 	_ = unix.Close(o.fd)
 }
 
-func (o *openFile) Stat() (lisafs.Statx, error) { return statOf(o.fd) }
+func (o *openFile) Stat() (lisafs.Statx, error) { return o.file.server.statOf(o.fd) }
 func (o *openFile) Sync() error                 { return unix.Fsync(o.fd) }
 func (*openFile) Flush() error                  { return nil }
 func (*openFile) Renamed()                      {}

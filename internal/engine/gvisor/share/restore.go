@@ -81,7 +81,7 @@ func (r *restore) find(dir *file, name string) (*file, lisafs.Statx, error) {
 		h = &held{Mode: unix.S_IFREG | 0o644}
 	}
 	if fd, err := openPath(dir.fd, name); err == nil {
-		if stat, err := statOf(fd); err == nil && (h.isStill(stat) || !known && stat.Mode&unix.S_IFMT == unix.S_IFREG) {
+		if stat, err := r.server.statOf(fd); err == nil && (h.isStill(stat) || !known && stat.Mode&unix.S_IFMT == unix.S_IFREG) {
 			return dir.child(name, fd)
 		}
 		_ = unix.Close(fd)

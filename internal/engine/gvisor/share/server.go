@@ -2,7 +2,7 @@
 //
 // Whatever the sentry asks, the server stays inside the folder, follows no link,
 // and makes nothing but plain files, folders and links, none of them setuid. The
-// guest sees every file as root's; on the host they belong to the folder's owner.
+// guest sees every file as one user's; on the host they belong to the folder's owner.
 package share
 
 import (
@@ -26,6 +26,8 @@ type Options struct {
 	Direct bool
 	// Attic is a descriptor of a private folder in which stand-ins are made.
 	Attic int
+	// GuestOwner is the user, and the group, that the guest sees on every file.
+	GuestOwner uint32
 	// KeepOwner gives what the guest makes to Root's owner.
 	KeepOwner bool
 }
@@ -64,7 +66,7 @@ func (s *Server) Mount(conn *lisafs.Connection, node *lisafs.Node) (*lisafs.Cont
 	if err != nil {
 		return nil, lisafs.Statx{}, -1, err
 	}
-	stat, err := statOf(fd)
+	stat, err := s.statOf(fd)
 	donated := -1
 	if err == nil && s.Direct {
 		donated, err = s.reopen(fd, unix.O_RDONLY)
@@ -117,10 +119,10 @@ func openAt(dir int, name string, flags int, mode uint32) (int, error) {
 	return fd, err
 }
 
-// statOf describes fd as the guest is to see it, so with no owner but root.
-func statOf(fd int) (lisafs.Statx, error) { return statAt(fd, "") }
+// statOf describes fd as the guest is to see it.
+func (s *Server) statOf(fd int) (lisafs.Statx, error) { return s.statAt(fd, "") }
 
-func statAt(dir int, name string) (lisafs.Statx, error) {
+func (s *Server) statAt(dir int, name string) (lisafs.Statx, error) {
 	var st unix.Statx_t
 	if err := unix.Statx(dir, name, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &st); err != nil {
 		return lisafs.Statx{}, err
@@ -133,6 +135,7 @@ func statAt(dir int, name string) (lisafs.Statx, error) {
 	}
 	return lisafs.Statx{
 		Mask: st.Mask, Mode: st.Mode, Nlink: st.Nlink, Ino: st.Ino, Size: st.Size, Blksize: st.Blksize, Blocks: st.Blocks,
+		UID: s.GuestOwner, GID: s.GuestOwner,
 		DevMajor: st.Dev_major, DevMinor: st.Dev_minor, RdevMajor: st.Rdev_major, RdevMinor: st.Rdev_minor,
 		Atime: at(st.Atime), Btime: at(st.Btime), Ctime: at(st.Ctime), Mtime: at(st.Mtime),
 	}, nil
