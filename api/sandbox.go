@@ -17,6 +17,7 @@ type Sandbox struct {
 	Workspace  string `json:"workspace" doc:"The host folder at /workspace; empty if isolated."`
 	Isolated   bool   `json:"isolated"`
 	Network    string `json:"network"`
+	Sharing
 
 	CPUs      int               `json:"cpus"`
 	MemoryMiB int               `json:"memory_mib"`
@@ -58,6 +59,7 @@ type CreateRequest struct {
 	Command       []string          `json:"command,omitempty"`
 	Start         *bool             `json:"start,omitempty" doc:"True by default."`
 	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
+	Sharing
 }
 
 // SetRequest changes the fields that it holds.

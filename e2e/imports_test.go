@@ -18,7 +18,7 @@ var levels = [][]string{
 	{"internal/testkit/fixture"},
 	{"internal/image", "internal/settings", "internal/engine/gvisor"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build"},
-	{"api", "internal/link", "internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit"},
+	{"api", "internal/link", "internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/gitguard", "internal/testkit"},
 }
 
 func levelOf(t *testing.T, pkg string) (level int, entry string) {

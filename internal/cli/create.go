@@ -137,6 +137,7 @@ func (a *app) createCommand() *cobra.Command {
 	flags.StringVar(&req.Engine, "engine", "", "the engine to run on (default: the setting defaults.engine)")
 	flags.StringVar(&req.Workspace, "workspace", "", "a host folder to share at /workspace; made if missing")
 	flags.BoolVar(&isolated, "isolated", false, "share no folder (the default)")
+	registerSharing(flags, &req.Sharing)
 	limits.register(flags)
 	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE for every command")
 	flags.BoolVar(req.Start, "start", false, "start it now")

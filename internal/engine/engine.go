@@ -85,6 +85,8 @@ type Spec struct {
 	MaxTasks  int
 	// Workspace is the host folder to share, with no link in its path, or empty.
 	Workspace string
+	// AllowGitHooks lets the guest write, in Workspace, what package gitguard would refuse.
+	AllowGitHooks bool
 	// Console receives the kernel's log and PID 1's output. It is open to read and
 	// write. The engine keeps it under MaxConsole bytes by dropping the oldest.
 	Console *os.File

@@ -81,6 +81,9 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	if r.Engine != m.EngineName {
 		return r, invalid("there is no engine %.40q", r.Engine).WithHint("use --engine %s", m.EngineName)
 	}
+	if err := setSharing(&r, req); err != nil {
+		return r, err
+	}
 	if req.Workspace == "" {
 		return r, nil
 	}

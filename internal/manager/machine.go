@@ -88,6 +88,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	machine, err := start(op.ctx, engine.Spec{
 		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
 		Workspace: r.Workspace, Console: log.console, Step: log.step,
+		AllowGitHooks: r.AllowGitHooks,
 	})
 	if err != nil {
 		return err

@@ -64,6 +64,7 @@ func (m *Manager) describe(ctx context.Context, r store.Sandbox) api.Sandbox {
 		Image: r.Image, ImageBuild: r.ImageBuild, Engine: r.Engine, Workspace: r.Workspace, Isolated: r.Workspace == "", Network: "none",
 		CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, DiskMiB: r.DiskMiB, Idle: r.Idle, Env: r.Env, Command: r.Command, ExitCode: r.ExitCode,
 		Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
+		Sharing: r.Sharing,
 	}
 	if mayHoldMemory(r.State) {
 		v.MemoryBytes = m.Engine.MemoryHeld(ctx, r.ID)

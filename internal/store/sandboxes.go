@@ -27,6 +27,7 @@ type Sandbox struct {
 	DiskMiB    int               `json:"disk_mib,omitempty"`
 	Idle       string            `json:"idle,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
+	api.Sharing
 
 	Command  []string `json:"command,omitempty"`
 	RunsMain bool     `json:"runs_main,omitempty"` // whether this run started Command

@@ -75,7 +75,12 @@ type Attach struct {
 	KeepOwner bool   `json:"keep_owner,omitempty"`
 	Hostname  string `json:"hostname"`
 	MemoryMiB int    `json:"memory_mib"`
+	// AllowGitHooks serves the workspace with no guard on git's files.
+	AllowGitHooks bool `json:"allow_git_hooks,omitempty"`
 }
+
+// Workspace is where the guest has the shared folder.
+const Workspace = "/workspace"
 
 // Reply answers a Request.
 type Reply struct {

@@ -1,27 +1,35 @@
 package keeper
 
 import (
+	"fmt"
 	"io"
 	"os"
+	"sync"
 )
 
-// copyBounded appends from to the empty file to, until from ends. When the file
-// would pass limit, its older half is dropped. Write errors are ignored, because
-// a guest must not block on a full disk.
-func copyBounded(to *os.File, from io.Reader, limit int64) {
-	buf := make([]byte, min(8<<10, limit/2))
-	var size int64
-	for {
-		n, err := from.Read(buf)
-		if size+int64(n) > limit {
-			kept, _ := io.Copy(io.NewOffsetWriter(to, 0), io.NewSectionReader(to, size-limit/2, limit/2))
-			size = kept
-			_ = to.Truncate(size)
-		}
-		n, _ = to.WriteAt(buf[:n], size)
-		size += int64(n)
-		if err != nil {
-			return
-		}
-	}
+// console appends to a file that starts empty. When the file would pass limit, its
+// older half is dropped.
+type console struct {
+	file  *os.File
+	limit int64
+
+	mu   sync.Mutex
+	size int64
 }
+
+// Write takes up to half the limit. It never fails, because a guest must not block
+// on a full disk.
+func (c *console) Write(data []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.size+int64(len(data)) > c.limit {
+		c.size, _ = io.Copy(io.NewOffsetWriter(c.file, 0), io.NewSectionReader(c.file, c.size-c.limit/2, c.limit/2))
+		_ = c.file.Truncate(c.size)
+	}
+	n, _ := c.file.WriteAt(data, c.size)
+	c.size += int64(n)
+	return len(data), nil
+}
+
+// report adds a line of the keeper's own.
+func (c *console) report(line string) { _, _ = fmt.Fprintln(c, "lull-keeper:", line) }

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lull/internal/engine"
 	"lull/internal/engine/gvisor/control"
 	"lull/internal/engine/gvisor/share"
 	"lull/internal/unixsock"
@@ -27,6 +28,7 @@ type keeper struct {
 	mounts    *mounts
 	workspace *share.Server // nil if isolated
 	meter     meter
+	console   *console
 	// hold keeps the lock file open, and with it the lock.
 	hold *os.File
 
@@ -62,7 +64,8 @@ func Run(sentryProgram, guestProgram string) error {
 	if req.Attach == nil || len(files) == 0 {
 		return errors.New("the second request must be an attach")
 	}
-	k.sentry.copyConsole(files[0])
+	k.console = &console{file: files[0], limit: engine.MaxConsole}
+	k.sentry.copyConsole(k.console)
 	listener, err := k.attach(req.Attach, guestProgram, files[1:])
 	control.CloseFiles(files[1:]...)
 	if err != nil {
@@ -91,7 +94,7 @@ func (k *keeper) attach(a *control.Attach, guestProgram string, memory []*os.Fil
 	if k.mounts, err = mountAll(a, guestProgram); err != nil {
 		return nil, err
 	}
-	if k.workspace, err = k.mounts.serve(k.sentry.servers, a.KeepOwner); err != nil {
+	if k.workspace, err = k.mounts.serve(k.sentry.servers, a, k.console); err != nil {
 		return nil, err
 	}
 	filter, err := compileFilter()

@@ -12,6 +12,7 @@ import (
 
 	"lull/internal/engine/gvisor/control"
 	"lull/internal/engine/gvisor/share"
+	"lull/internal/gitguard"
 	"lull/internal/link"
 )
 
@@ -92,7 +93,7 @@ func makeMountPoints(root int) {
 }
 
 // serve starts a file server on each socket, and returns the workspace's.
-func (m *mounts) serve(sockets []*unet.Socket, keepOwner bool) (*share.Server, error) {
+func (m *mounts) serve(sockets []*unet.Socket, a *control.Attach, console *console) (*share.Server, error) {
 	// The guest's own umask has been applied by the time a file is made.
 	unix.Umask(0)
 	for i, root := range []int{m.root, m.guestProgram} {
@@ -103,7 +104,11 @@ func (m *mounts) serve(sockets []*unet.Socket, keepOwner bool) (*share.Server, e
 	if m.workspace < 0 {
 		return nil, nil
 	}
-	return share.Serve(sockets[2], share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, GuestOwner: link.WorkspaceOwner, KeepOwner: keepOwner})
+	opts := share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, GuestOwner: link.WorkspaceOwner, KeepOwner: a.KeepOwner}
+	if !a.AllowGitHooks {
+		opts.Git = &gitguard.Options{HostPath: string(a.Workspace), GuestPath: control.Workspace, Report: console.report}
+	}
+	return share.Serve(sockets[2], opts)
 }
 
 func (m *mounts) sync() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"syscall"
@@ -11,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/unet"
 
-	"lull/internal/engine"
 	"lull/internal/engine/gvisor/control"
 )
 
@@ -93,10 +93,10 @@ func (s *sentry) awaitBoot() (statm *os.File, err error) {
 	return s.statm, s.err
 }
 
-func (s *sentry) copyConsole(to *os.File) {
+func (s *sentry) copyConsole(to *console) {
 	go func() {
 		defer close(s.copied)
-		copyBounded(to, s.console, engine.MaxConsole)
+		_, _ = io.Copy(to, s.console)
 	}()
 }
 

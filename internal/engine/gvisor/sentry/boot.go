@@ -29,7 +29,7 @@ const (
 	// guestProgram is under /dev, which is in memory, so that nothing the guest
 	// does to its disk can take PID 1 away.
 	guestProgram = "/dev/lull-guest"
-	workspace    = "/workspace"
+	workspace    = control.Workspace
 )
 
 // boot builds a kernel that has read no disk and run no guest code. The host's

@@ -8,6 +8,8 @@ import (
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/fsutil"
 	"gvisor.dev/gvisor/pkg/lisafs"
+
+	"lull/internal/gitguard"
 )
 
 // file is a file, folder or link that the sentry holds. It implements
@@ -82,15 +84,23 @@ func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
 		if !f.IsRegular() && !f.IsDir() {
 			return unix.EOPNOTSUPP
 		}
-		return unix.Fchmodat(procSelfFD, name, safeMode(req.Mode, f.IsDir()), 0)
+		_, err := f.guardChange(gitguard.Chmod, func() error { return unix.Fchmodat(procSelfFD, name, safeMode(req.Mode, f.IsDir()), 0) })
+		return err
 	})
 	set(unix.STATX_SIZE, func() error {
-		fd, err := f.open(unix.O_WRONLY)
-		if err != nil {
-			return err
+		access := gitguard.Resize
+		if req.Size == 0 {
+			access = gitguard.Empty
 		}
-		defer func() { _ = unix.Close(fd) }()
-		return unix.Ftruncate(fd, int64(req.Size))
+		_, err := f.guardChange(access, func() error {
+			fd, err := f.reopen(unix.O_WRONLY)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = unix.Close(fd) }()
+			return unix.Ftruncate(fd, int64(req.Size))
+		})
+		return err
 	})
 	set(unix.STATX_ATIME|unix.STATX_MTIME, func() error {
 		times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Nsec: unix.UTIME_OMIT}}

@@ -13,9 +13,9 @@ import (
 
 func isMissing(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
 
-// created finishes the making of name, which ended with err.
-func (f *file) created(name string, err error) (*lisafs.ControlFD, lisafs.Statx, error) {
-	if err != nil {
+// add has create make name, and returns the result.
+func (f *file) add(name string, fileType uint32, linkTarget string, create func() error) (*lisafs.ControlFD, lisafs.Statx, error) {
+	if _, err := f.guardCreate(name, fileType, linkTarget, create); err != nil {
 		return nil, lisafs.Statx{}, err
 	}
 	child, stat, err := f.find(name)
@@ -33,34 +33,37 @@ func (s *Server) giveToOwner(fd int) {
 }
 
 func (f *file) OpenCreate(mode linux.FileMode, _ lisafs.UID, _ lisafs.GID, name string, flags uint32) (*lisafs.ControlFD, lisafs.Statx, *lisafs.OpenFD, int, error) {
-	child, stat, fd, err := f.createFile(name, safeMode(uint32(mode), false), flags)
+	child, stat, h, err := f.createFile(name, safeMode(uint32(mode), false), flags)
 	if err != nil {
 		return nil, stat, nil, -1, err
 	}
-	open, donated := child.opened(fd, flags)
+	open, donated := child.opened(h, flags)
 	return child.FD(), stat, open, donated, nil
 }
 
-func (f *file) createFile(name string, mode, flags uint32) (child *file, stat lisafs.Statx, fd int, err error) {
+func (f *file) createFile(name string, mode, flags uint32) (child *file, stat lisafs.Statx, h handle, err error) {
 	if r := f.server.restoring(); r != nil {
 		if child, stat, err = r.create(f, name, unix.S_IFREG|mode); err == nil {
-			fd, err = child.open(flags)
+			h, err = child.open(flags)
 		}
-		return child, stat, fd, err
+		return child, stat, h, err
 	}
-	fd, err = openAt(f.fd, name, int(flags)|unix.O_CREAT|unix.O_EXCL, mode)
+	h.writer, err = f.guardCreate(name, unix.S_IFREG, "", func() (err error) {
+		h.fd, err = openAt(f.fd, name, int(flags)|unix.O_CREAT|unix.O_EXCL, mode)
+		return err
+	})
 	if err != nil {
-		return nil, stat, -1, err
+		return nil, stat, h, err
 	}
-	f.server.giveToOwner(fd)
-	path, err := f.server.reopen(fd, unix.O_PATH)
+	f.server.giveToOwner(h.fd)
+	path, err := f.server.reopen(h.fd, unix.O_PATH)
 	if err == nil {
 		child, stat, err = f.child(name, path)
 	}
 	if err != nil {
-		_ = unix.Close(fd)
+		_ = unix.Close(h.fd)
 	}
-	return child, stat, fd, err
+	return child, stat, h, err
 }
 
 func (f *file) Mkdir(mode linux.FileMode, _ lisafs.UID, _ lisafs.GID, name string) (*lisafs.ControlFD, lisafs.Statx, error) {
@@ -69,23 +72,26 @@ func (f *file) Mkdir(mode linux.FileMode, _ lisafs.UID, _ lisafs.GID, name strin
 		child, stat, err := r.create(f, name, unix.S_IFDIR|perm)
 		return child.FD(), stat, err
 	}
-	return f.created(name, unix.Mkdirat(f.fd, name, perm))
+	return f.add(name, unix.S_IFDIR, "", func() error { return unix.Mkdirat(f.fd, name, perm) })
 }
 
 func (f *file) Mknod(mode linux.FileMode, _ lisafs.UID, _ lisafs.GID, name string, _, _ uint32) (*lisafs.ControlFD, lisafs.Statx, error) {
 	if mode.FileType() != linux.ModeRegular {
 		return nil, lisafs.Statx{}, unix.EPERM
 	}
-	return f.created(name, unix.Mknodat(f.fd, name, unix.S_IFREG|safeMode(uint32(mode), false), 0))
+	return f.add(name, unix.S_IFREG, "", func() error { return unix.Mknodat(f.fd, name, unix.S_IFREG|safeMode(uint32(mode), false), 0) })
 }
 
 func (f *file) Symlink(name, target string, _ lisafs.UID, _ lisafs.GID) (*lisafs.ControlFD, lisafs.Statx, error) {
-	return f.created(name, unix.Symlinkat(target, f.fd, name))
+	return f.add(name, unix.S_IFLNK, target, func() error { return unix.Symlinkat(target, f.fd, name) })
 }
 
 func (f *file) Link(dir lisafs.ControlFDImpl, name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 	to := dir.(*file)
-	if err := unix.Linkat(f.server.ProcSelfFD, strconv.Itoa(f.fd), to.fd, name, unix.AT_SYMLINK_FOLLOW); err != nil {
+	err := f.guardLink(to, name, func() error {
+		return unix.Linkat(f.server.ProcSelfFD, strconv.Itoa(f.fd), to.fd, name, unix.AT_SYMLINK_FOLLOW)
+	})
+	if err != nil {
 		return nil, lisafs.Statx{}, err
 	}
 	child, stat, err := to.find(name)
@@ -109,5 +115,8 @@ func (f *file) RenameAt2(name string, dir lisafs.ControlFDImpl, newName string, 
 	if flags&unix.RENAME_WHITEOUT != 0 {
 		return unix.EPERM
 	}
-	return unix.Renameat2(f.fd, name, dir.(*file).fd, newName, uint(flags))
+	to := dir.(*file)
+	return f.guardRename(name, to, newName, flags&unix.RENAME_EXCHANGE != 0, func() error {
+		return unix.Renameat2(f.fd, name, to.fd, newName, uint(flags))
+	})
 }

@@ -7,32 +7,60 @@ import (
 	"gvisor.dev/gvisor/pkg/fsutil"
 	"gvisor.dev/gvisor/pkg/lisafs"
 	"gvisor.dev/gvisor/pkg/marshal/primitive"
+
+	"lull/internal/gitguard"
 )
 
 // openFile is a file or folder that the sentry has open. It implements
 // lisafs.OpenFDImpl.
 type openFile struct {
 	lisafs.OpenFD
+	handle
 	file *file
-	fd   int
+}
+
+// handle is an open descriptor.
+type handle struct {
+	fd int
+	// writer, unless nil, must pass all that is written.
+	writer *gitguard.Writer
 }
 
 func (f *file) Open(flags uint32) (*lisafs.OpenFD, int, error) {
-	fd, err := f.open(flags)
+	h, err := f.open(flags)
 	if r := f.server.restoring(); err != nil && r != nil {
 		// The host has locked it away, say by running it. The wake goes on.
 		if err = r.abandon(f); err == nil {
-			fd, err = f.open(flags)
+			h, err = f.open(flags)
 		}
 	}
 	if err != nil {
 		return nil, -1, err
 	}
-	open, donated := f.opened(fd, flags)
+	open, donated := f.opened(h, flags)
 	return open, donated, nil
 }
 
-func (f *file) open(flags uint32) (int, error) {
+func (f *file) open(flags uint32) (h handle, err error) {
+	reopen := func() (err error) {
+		h.fd, err = f.reopen(flags)
+		return err
+	}
+	access := gitguard.Write
+	switch {
+	case flags == unix.O_RDONLY:
+		err = reopen()
+		return h, err
+	case flags&unix.O_TRUNC != 0:
+		access = gitguard.Empty
+	case f.server.restoring() != nil:
+		access = gitguard.Resume
+	}
+	h.writer, err = f.guardChange(access, reopen)
+	return h, err
+}
+
+func (f *file) reopen(flags uint32) (int, error) {
 	if !f.IsRegular() && !f.IsDir() {
 		return -1, unix.EPERM
 	}
@@ -57,16 +85,16 @@ func (f *file) open(flags uint32) (int, error) {
 
 const capabilities = "security.capability"
 
-// opened takes fd. For a regular file it also returns a copy for the sentry,
+// opened takes h. For a regular file it also returns a copy for the sentry,
 // which then reads, writes and maps the file by itself.
-func (f *file) opened(fd int, flags uint32) (open *lisafs.OpenFD, donated int) {
-	o := &openFile{file: f, fd: fd}
+func (f *file) opened(h handle, flags uint32) (open *lisafs.OpenFD, donated int) {
+	o := &openFile{file: f, handle: h}
 	o.Init(f.FD(), flags, o)
 	f.opens.Add(1)
 	donated = -1
-	if f.IsRegular() && !f.stale {
+	if f.IsRegular() && !f.stale && h.writer == nil {
 		// Without a copy the sentry works through Read and Write.
-		donated, _ = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		donated, _ = unix.FcntlInt(uintptr(h.fd), unix.F_DUPFD_CLOEXEC, 0)
 	}
 	return &o.OpenFD, donated
 }
@@ -75,6 +103,9 @@ func (o *openFile) FD() *lisafs.OpenFD { return &o.OpenFD }
 
 func (o *openFile) Close() {
 	o.file.opens.Add(-1)
+	if o.writer != nil {
+		o.writer.Close()
+	}
 	_ = unix.Close(o.fd)
 }
 
@@ -88,6 +119,9 @@ func (o *openFile) Read(buf []byte, offset uint64) (uint64, error) {
 }
 
 func (o *openFile) Write(buf []byte, offset uint64) (uint64, error) {
+	if o.writer != nil {
+		return o.writeGuarded(buf, offset)
+	}
 	return o.transfer(unix.Pwrite, buf, offset)
 }
 
@@ -100,6 +134,9 @@ func (o *openFile) transfer(move func(int, []byte, int64) (int, error), buf []by
 }
 
 func (o *openFile) Allocate(mode, offset, length uint64) error {
+	if o.writer != nil {
+		return unix.EOPNOTSUPP
+	}
 	return unix.Fallocate(o.fd, uint32(mode), int64(offset), int64(length))
 }
 

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/lisafs"
 	"gvisor.dev/gvisor/pkg/unet"
+
+	"lull/internal/gitguard"
 )
 
 // Options describes what a Server serves.
@@ -30,12 +32,16 @@ type Options struct {
 	GuestOwner uint32
 	// KeepOwner gives what the guest makes to Root's owner.
 	KeepOwner bool
+	// Git, unless nil, keeps git's hooks and settings from the guest. The server
+	// fills in its Root and Made.
+	Git *gitguard.Options
 }
 
 // Server serves one folder on one connection.
 type Server struct {
 	Options
 	owner unix.Stat_t
+	guard *gitguard.Guard // nil if nothing is guarded
 
 	mu      sync.Mutex
 	files   map[*file]uint64 // what the sentry holds, numbered from the oldest
@@ -48,6 +54,10 @@ func Serve(socket *unet.Socket, opts Options) (*Server, error) {
 	s := &Server{Options: opts, files: map[*file]uint64{}}
 	if err := unix.Fstat(opts.Root, &s.owner); err != nil {
 		return nil, os.NewSyscallError("fstat", err)
+	}
+	if git := opts.Git; git != nil {
+		git.Root, git.Made = opts.Root, s.giveToOwner
+		s.guard = gitguard.New(*git)
 	}
 	server := lisafs.NewServer()
 	conn, err := server.CreateConnection(socket, "/", lisafs.ConnectionOpts{
