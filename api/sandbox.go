@@ -69,6 +69,8 @@ type SetRequest struct {
 	MemoryMiB *int    `json:"memory_mib,omitempty"`
 	DiskMiB   *int    `json:"disk_mib,omitempty"`
 	Idle      *string `json:"idle,omitempty"`
+
+	Local *[]string `json:"local,omitempty" doc:"Replaces the list of subfolders on the root disk."`
 }
 
 // SetResult is the changed sandbox, and when each change applies.

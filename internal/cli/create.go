@@ -210,8 +210,9 @@ func (a *app) setCommand() *cobra.Command {
 		if cmd.Flags().Changed("name") {
 			req.Name = &name
 		}
+		req.Local = localChange(cmd.Flags())
 		if req == (api.SetRequest{}) {
-			return usageError("nothing to change: give --name, --cpus, --memory, --disk or --idle")
+			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle or --local")
 		}
 		result, err := a.host().Set(ctx, args[0], req)
 		if err != nil {
@@ -221,6 +222,7 @@ func (a *app) setCommand() *cobra.Command {
 			"name": "name " + result.Name, "cpus": fmt.Sprint("cpus ", result.CPUs), "idle": "idle " + result.Idle,
 			"memory_mib": "memory " + formatSize(int64(result.MemoryMiB)<<20), "disk_mib": "disk " + formatSize(int64(result.DiskMiB)<<20),
 		}
+		changed["local"] = describeLocal(result.Local)
 		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
 		var lines []string
 		for _, field := range slices.Sorted(maps.Keys(result.Applies)) {
@@ -229,6 +231,7 @@ func (a *app) setCommand() *cobra.Command {
 		return a.answer(result, "%s", strings.Join(lines, "\n"))
 	})
 	limits.register(cmd.Flags())
+	registerLocalChange(cmd.Flags())
 	cmd.Flags().StringVar(&name, "name", "", "a new name")
 	return cmd
 }

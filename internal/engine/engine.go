@@ -85,6 +85,10 @@ type Spec struct {
 	MaxTasks  int
 	// Workspace is the host folder to share, with no link in its path, or empty.
 	Workspace string
+	// Local lists clean, relative paths in Workspace, none inside another. At each the
+	// guest always finds a folder to mount on, and nothing of the host's. A restored
+	// machine keeps the list that it was saved with.
+	Local []string
 	// AllowGitHooks lets the guest write, in Workspace, what package gitguard would refuse.
 	AllowGitHooks bool
 	// Console receives the kernel's log and PID 1's output. It is open to read and

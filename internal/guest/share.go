@@ -3,7 +3,10 @@ package guest
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"lull/internal/link"
 )
@@ -17,6 +20,11 @@ func setUpShare(share *link.Share) {
 	if err := editFile("/etc/gitconfig", trustingOwners); err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)
 	}
+	for _, folder := range share.Local {
+		if err := mountLocal(folder); err != nil {
+			fmt.Fprintf(os.Stderr, "lull-guest: keep %s on the root disk: %v\n", folder, err)
+		}
+	}
 }
 
 // trustingOwners returns system settings with which git works in another user's
@@ -28,4 +36,22 @@ func trustingOwners(settings string) string {
 		return settings
 	}
 	return "[safe] " + mark + "\n\tdirectory = *\n" + strings.TrimPrefix(settings, "\ufeff")
+}
+
+// localFolders holds, on the root disk, the subfolders that are not shared.
+const localFolders = "/var/lib/lull/local"
+
+// mountLocal shows a folder of the root disk in the shared one, where the engine
+// keeps a place for it.
+func mountLocal(folder string) error {
+	own := filepath.Join(localFolders, folder)
+	if _, err := os.Lstat(own); err != nil {
+		if err := os.MkdirAll(own, 0o755); err != nil {
+			return err
+		}
+		if err := os.Chown(own, link.WorkspaceOwner, link.WorkspaceOwner); err != nil {
+			return err
+		}
+	}
+	return unix.Mount(own, filepath.Join(workspace, folder), "", unix.MS_BIND, "")
 }

@@ -6,4 +6,7 @@ package link
 const WorkspaceOwner = 1000
 
 // Share describes a guest's shared folder.
-type Share struct{}
+type Share struct {
+	// Local lists the subfolders that are to be on the root disk.
+	Local []string `json:"local,omitempty"`
+}

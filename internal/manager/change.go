@@ -20,6 +20,9 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		if r.State == api.Deleted {
 			return lifecycle.Refusal("set", r.Name, r.State)
 		}
+		if err := cleanLocalChange(&req, r); err != nil {
+			return err
+		}
 		if err := m.change(op.sandbox, r.Name, req); err != nil {
 			return err
 		}
@@ -38,6 +41,7 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 	note(req.Name != nil, "name", api.Now)
 	note(req.CPUs != nil, "cpus", api.NextStart)
 	note(req.MemoryMiB != nil, "memory_mib", api.NextStart)
+	note(req.Local != nil, "local", api.NextStart)
 	note(req.DiskMiB != nil, "disk_mib", api.RecordedOnly)
 	note(req.Idle != nil, "idle", api.RecordedOnly)
 	return result, err
@@ -61,6 +65,7 @@ func applyChanges(r *store.Sandbox, req api.SetRequest) {
 	assign(&r.Name, req.Name)
 	assign(&r.CPUs, req.CPUs)
 	assign(&r.MemoryMiB, req.MemoryMiB)
+	assign(&r.Local, req.Local)
 	assign(&r.DiskMiB, req.DiskMiB)
 	assign(&r.Idle, req.Idle)
 }

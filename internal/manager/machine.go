@@ -88,7 +88,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	machine, err := start(op.ctx, engine.Spec{
 		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
 		Workspace: r.Workspace, Console: log.console, Step: log.step,
-		AllowGitHooks: r.AllowGitHooks,
+		Local: r.Local, AllowGitHooks: r.AllowGitHooks,
 	})
 	if err != nil {
 		return err
@@ -174,7 +174,7 @@ func (op *operation) setUp() error {
 	r := op.current()
 	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
 	if r.Workspace != "" {
-		setup.Share = &link.Share{}
+		setup.Share = &link.Share{Local: r.Local}
 	}
 	if r.RunsMain {
 		setup.Main = r.Command

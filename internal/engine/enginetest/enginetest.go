@@ -38,7 +38,7 @@ func Prepare(e engine.Engine) error {
 // Run runs the suite. Each call of open returns a new engine on the same prepared
 // files, as a new host would have.
 func Run(t *testing.T, open func() engine.Engine) {
-	for _, cases := range []map[string]func(*Sandbox){machineCases, diskCases, shareCases, gitCases} {
+	for _, cases := range []map[string]func(*Sandbox){machineCases, diskCases, shareCases, gitCases, localCases} {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) { run(New(t, open)) })
 		}
@@ -119,7 +119,7 @@ func (s *Sandbox) run() {
 	s.session.Attach(conn)
 	setup := &link.Setup{Hostname: s.Spec.Hostname, MaxTasks: s.Spec.MaxTasks}
 	if s.Spec.Workspace != "" {
-		setup.Share = &link.Share{}
+		setup.Share = &link.Share{Local: s.Spec.Local}
 	}
 	_, err = s.session.Call(s.ctx, link.Request{Setup: setup})
 	s.ok(err)

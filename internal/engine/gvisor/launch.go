@@ -154,7 +154,7 @@ func (s *spare) attach(ctx context.Context, spec engine.Spec, disk diskManifest,
 	attach := &control.Attach{
 		Dir: dir, Upper: filepath.Join(dir, upperDir), Work: filepath.Join(dir, workDir),
 		Workspace: []byte(spec.Workspace), KeepOwner: os.Geteuid() == 0, Hostname: spec.Hostname, MemoryMiB: spec.MemoryMiB,
-		AllowGitHooks: spec.AllowGitHooks,
+		Local: spec.Local, AllowGitHooks: spec.AllowGitHooks,
 	}
 	for _, layer := range slices.Backward(disk.Layers) {
 		attach.Lower = append(attach.Lower, filepath.Join(layersDir, layer))

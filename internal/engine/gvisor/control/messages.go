@@ -75,6 +75,8 @@ type Attach struct {
 	KeepOwner bool   `json:"keep_owner,omitempty"`
 	Hostname  string `json:"hostname"`
 	MemoryMiB int    `json:"memory_mib"`
+	// Local lists the workspace's subfolders on which the guest mounts its own.
+	Local []string `json:"local,omitempty"`
 	// AllowGitHooks serves the workspace with no guard on git's files.
 	AllowGitHooks bool `json:"allow_git_hooks,omitempty"`
 }

@@ -37,7 +37,7 @@ func confine(filter []bpf.Instruction) error {
 
 // compileFilter allows the calls of Go's runtime, the control sockets and the
 // file server. Any other fails with ENOSYS.
-func compileFilter() ([]bpf.Instruction, error) {
+func (m *mounts) compileFilter() ([]bpf.Instruction, error) {
 	rules := seccomp.NewSyscallRules()
 	for _, call := range []uintptr{
 		unix.SYS_BRK, unix.SYS_CLOCK_GETTIME, unix.SYS_EPOLL_CTL, unix.SYS_EPOLL_PWAIT, unix.SYS_EVENTFD2, unix.SYS_EXIT,
@@ -58,6 +58,9 @@ func compileFilter() ([]bpf.Instruction, error) {
 		rules.Set(call, seccomp.MatchAll{})
 	}
 	rules.Set(unix.SYS_CLONE, seccomp.PerArg{seccomp.BitsAllowlist(threadFlags)})
+	if m.workspace >= 0 {
+		rules.Set(unix.SYS_DUP3, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(unix.O_CLOEXEC)})
+	}
 	program := seccomp.Program{
 		RuleSets: []seccomp.RuleSet{{Rules: seccomp.DenyNewExecMappings}, {Rules: rules, Action: seccomp.Allow}},
 		Options:  seccomp.ProgramOptions{DefaultAction: seccomp.ReturnError.Code(uint16(unix.ENOSYS)), SkipOptimizations: true},

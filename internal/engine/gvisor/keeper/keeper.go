@@ -97,7 +97,7 @@ func (k *keeper) attach(a *control.Attach, guestProgram string, memory []*os.Fil
 	if k.workspace, err = k.mounts.serve(k.sentry.servers, a, k.console); err != nil {
 		return nil, err
 	}
-	filter, err := compileFilter()
+	filter, err := k.mounts.compileFilter()
 	if err != nil {
 		return nil, err
 	}

@@ -104,7 +104,7 @@ func (m *mounts) serve(sockets []*unet.Socket, a *control.Attach, console *conso
 	if m.workspace < 0 {
 		return nil, nil
 	}
-	opts := share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, GuestOwner: link.WorkspaceOwner, KeepOwner: a.KeepOwner}
+	opts := share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, GuestOwner: link.WorkspaceOwner, KeepOwner: a.KeepOwner, Local: a.Local}
 	if !a.AllowGitHooks {
 		opts.Git = &gitguard.Options{HostPath: string(a.Workspace), GuestPath: control.Workspace, Report: console.report}
 	}

@@ -19,13 +19,14 @@ type file struct {
 	refusals
 	server *Server
 	fd     int // O_PATH
+	pin    *pin
 	// stale marks an empty stand-in for a file whose contents are gone.
 	stale bool
 	opens atomic.Int32
 }
 
-func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, stat lisafs.Statx) *file {
-	f := &file{server: s, fd: fd}
+func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, p *pin, stat lisafs.Statx) *file {
+	f := &file{server: s, fd: fd, pin: p}
 	f.Init(conn, node, linux.FileMode(stat.Mode), f)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -36,7 +37,8 @@ func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, sta
 
 // child takes fd, which is what name in f stands for.
 func (f *file) child(name string, fd int) (*file, lisafs.Statx, error) {
-	stat, err := f.server.statOf(fd)
+	p := f.pin.child(name)
+	stat, err := f.server.statPinned(fd, p)
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, stat, err
@@ -50,7 +52,7 @@ func (f *file) child(name string, fd int) (*file, lisafs.Statx, error) {
 			node.InitLocked(name, f.Node())
 		}
 	})
-	return f.server.newFile(f.Conn(), node, fd, stat), stat, nil
+	return f.server.newFile(f.Conn(), node, fd, p, stat), stat, nil
 }
 
 func (f *file) FD() *lisafs.ControlFD {
@@ -67,7 +69,7 @@ func (f *file) Close() {
 	_ = unix.Close(f.fd)
 }
 
-func (f *file) Stat() (lisafs.Statx, error) { return f.server.statOf(f.fd) }
+func (f *file) Stat() (lisafs.Statx, error) { return f.server.statPinned(f.current(), f.pin) }
 
 // SetStat ignores owners, since every file stays its host owner's.
 func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
@@ -79,7 +81,7 @@ func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
 			failed, failure = failed|req.Mask&mask, err
 		}
 	}
-	procSelfFD, name := f.server.ProcSelfFD, strconv.Itoa(f.fd)
+	procSelfFD, name := f.server.ProcSelfFD, strconv.Itoa(f.current())
 	set(unix.STATX_MODE, func() error {
 		if !f.IsRegular() && !f.IsDir() {
 			return unix.EOPNOTSUPP
@@ -125,7 +127,7 @@ func safeMode(mode uint32, dir bool) uint32 {
 
 func (f *file) Walk(name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 	find := f.find
-	if r := f.server.restoring(); r != nil {
+	if r := f.server.restoring(); r != nil && f.pin.child(name) == nil {
 		find = func(name string) (*file, lisafs.Statx, error) { return r.find(f, name) }
 	}
 	child, stat, err := find(name)
@@ -133,7 +135,7 @@ func (f *file) Walk(name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 }
 
 func (f *file) find(name string) (*file, lisafs.Statx, error) {
-	fd, err := openPath(f.fd, name)
+	fd, err := f.server.openEntry(f.current(), name, f.pin.child(name))
 	if err != nil {
 		return nil, lisafs.Statx{}, err
 	}
@@ -142,7 +144,7 @@ func (f *file) find(name string) (*file, lisafs.Statx, error) {
 
 // WalkStat stops, with no error, at the first name that is missing or is no folder.
 func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) error {
-	dir := f.fd
+	dir, p := f.current(), f.pin
 	leave := func() {
 		if dir != f.fd {
 			_ = unix.Close(dir)
@@ -150,8 +152,15 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 	}
 	defer leave()
 	for i, name := range path {
-		// Only the first name can be empty, and then it stands for f.
-		stat, err := f.server.statAt(dir, name)
+		var stat lisafs.Statx
+		var err error
+		if name == "" {
+			// Only the first name can be empty, and then it stands for f.
+			stat, err = f.server.statPinned(dir, p)
+		} else {
+			p = p.child(name)
+			stat, err = f.server.statEntry(dir, name, p)
+		}
 		if err == nil {
 			record(stat)
 			if stat.Mode&unix.S_IFMT != unix.S_IFDIR || i == len(path)-1 {
@@ -160,7 +169,7 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 		}
 		if err == nil && name != "" {
 			var next int
-			if next, err = openPath(dir, name); err == nil {
+			if next, err = f.server.openEntry(dir, name, p); err == nil {
 				leave()
 				dir = next
 			}

@@ -88,6 +88,9 @@ func (f *file) Symlink(name, target string, _ lisafs.UID, _ lisafs.GID) (*lisafs
 
 func (f *file) Link(dir lisafs.ControlFDImpl, name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 	to := dir.(*file)
+	if err := to.makeRoom(name); err != nil {
+		return nil, lisafs.Statx{}, err
+	}
 	err := f.guardLink(to, name, func() error {
 		return unix.Linkat(f.server.ProcSelfFD, strconv.Itoa(f.fd), to.fd, name, unix.AT_SYMLINK_FOLLOW)
 	})
@@ -103,7 +106,10 @@ func (f *file) Unlink(name string, flags uint32) error {
 		// gVisor is removing what it made with create, which the host never had.
 		return nil
 	}
-	return unix.Unlinkat(f.fd, name, int(flags))
+	if f.pin.child(name) != nil {
+		return unix.EBUSY
+	}
+	return unix.Unlinkat(f.current(), name, int(flags))
 }
 
 func (f *file) RenameAt(name string, dir lisafs.ControlFDImpl, newName string) error {
@@ -116,6 +122,13 @@ func (f *file) RenameAt2(name string, dir lisafs.ControlFDImpl, newName string, 
 		return unix.EPERM
 	}
 	to := dir.(*file)
+	if f.pin.child(name) != nil {
+		return unix.EBUSY
+	}
+	if err := to.makeRoom(newName); err != nil {
+		return err
+	}
+	f.current()
 	return f.guardRename(name, to, newName, flags&unix.RENAME_EXCHANGE != 0, func() error {
 		return unix.Renameat2(f.fd, name, to.fd, newName, uint(flags))
 	})

@@ -43,6 +43,9 @@ func (f *file) entryPath(name string) (string, error) {
 }
 
 func (f *file) guardCreate(name string, fileType uint32, linkTarget string, create func() error) (*gitguard.Writer, error) {
+	if err := f.makeRoom(name); err != nil {
+		return nil, err
+	}
 	if f.server.guard == nil {
 		return nil, create()
 	}

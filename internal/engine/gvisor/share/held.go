@@ -16,10 +16,14 @@ import (
 // copyBudget bounds the copies of open files that a save keeps, smallest first.
 const copyBudget = 64 << 20
 
+// index describes a held file, which is the copies, then the index as JSON, then the
+// index's offset as 8 little-endian bytes.
+type index struct {
+	Held  []*held  `json:"held"`
+	Local []string `json:"local,omitempty"`
+}
+
 // held describes something in the folder that a saved guest holds.
-//
-// A held file is the copies, then a JSON array of these, then the array's offset
-// as 8 little-endian bytes.
 type held struct {
 	Path     []byte                `json:"path"`
 	Mode     uint32                `json:"mode"`
@@ -81,27 +85,31 @@ func (s *Server) SaveHeld(out *os.File) error {
 		}
 		h.Copy, end = new(end), end+h.Size
 	}
-	index, err := json.Marshal(all)
+	text, err := json.Marshal(index{Held: all, Local: s.Local})
 	if err == nil {
-		_, err = out.Write(binary.LittleEndian.AppendUint64(index, uint64(end)))
+		_, err = out.Write(binary.LittleEndian.AppendUint64(text, uint64(end)))
 	}
 	return err
 }
 
-func readHeld(in io.ReaderAt, size int64) (map[string]*held, error) {
+func readIndex(in io.ReaderAt, size int64) (x index, err error) {
 	var trailer [8]byte
-	var all []held
-	_, err := in.ReadAt(trailer[:], size-8)
-	if err == nil {
+	if _, err = in.ReadAt(trailer[:], size-8); err == nil {
 		start := int64(min(binary.LittleEndian.Uint64(trailer[:]), uint64(size-8)))
-		err = json.NewDecoder(io.NewSectionReader(in, start, size-8-start)).Decode(&all)
+		err = json.NewDecoder(io.NewSectionReader(in, start, size-8-start)).Decode(&x)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the list of held files: %w", err)
+		return index{}, fmt.Errorf("read the list of held files: %w", err)
 	}
+	return x, nil
+}
+
+func (x index) byPath() map[string]*held {
 	byPath := map[string]*held{}
-	for _, h := range all {
-		byPath[string(h.Path)] = &h
+	for _, h := range x.Held {
+		if h != nil {
+			byPath[string(h.Path)] = h
+		}
 	}
-	return byPath, nil
+	return byPath
 }

@@ -64,7 +64,7 @@ func (f *file) reopen(flags uint32) (int, error) {
 	if !f.IsRegular() && !f.IsDir() {
 		return -1, unix.EPERM
 	}
-	fd, err := f.server.reopen(f.fd, int(flags))
+	fd, err := f.server.reopen(f.current(), int(flags))
 	if err != nil || flags == unix.O_RDONLY {
 		return fd, err
 	}
@@ -109,7 +109,7 @@ func (o *openFile) Close() {
 	_ = unix.Close(o.fd)
 }
 
-func (o *openFile) Stat() (lisafs.Statx, error) { return o.file.server.statOf(o.fd) }
+func (o *openFile) Stat() (lisafs.Statx, error) { return o.file.Stat() }
 func (o *openFile) Sync() error                 { return unix.Fsync(o.fd) }
 func (*openFile) Flush() error                  { return nil }
 func (*openFile) Renamed()                      {}
@@ -142,7 +142,11 @@ func (o *openFile) Allocate(mode, offset, length uint64) error {
 
 // Getdent64 records about count bytes of entries, measured as the kernel does.
 func (o *openFile) Getdent64(count uint32, rewind bool, record func(lisafs.Dirent64)) error {
+	pin := o.file.pin
 	if rewind {
+		if pin != nil {
+			o.listPins(record)
+		}
 		if _, err := unix.Seek(o.fd, 0, 0); err != nil {
 			return err
 		}
@@ -158,7 +162,9 @@ func (o *openFile) Getdent64(count uint32, rewind bool, record func(lisafs.Diren
 		}
 		left -= n
 		fsutil.ParseDirents(buf[:n], func(ino uint64, offset int64, fileType uint8, name string, _ uint16) {
-			record(lisafs.Dirent64{Ino: primitive.Uint64(ino), Off: primitive.Uint64(offset), Type: primitive.Uint8(fileType), Name: lisafs.SizedString(name)})
+			if pin.child(name) == nil {
+				record(lisafs.Dirent64{Ino: primitive.Uint64(ino), Off: primitive.Uint64(offset), Type: primitive.Uint8(fileType), Name: lisafs.SizedString(name)})
+			}
 		})
 	}
 	return nil

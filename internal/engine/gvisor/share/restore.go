@@ -40,9 +40,14 @@ func (s *Server) BeginRestore(in *os.File) (end func(), err error) {
 		return nil, err
 	}
 	r := &restore{server: s, copies: in, taken: map[entry]bool{}, made: map[entry]int{}}
-	if r.held, err = readHeld(in, info.Size()); err != nil {
+	index, err := readIndex(in, info.Size())
+	if err == nil {
+		err = s.setLocal(index.Local)
+	}
+	if err != nil {
 		return nil, err
 	}
+	r.held = index.byPath()
 	s.setRestore(r)
 	return func() {
 		s.setRestore(nil)
@@ -80,7 +85,7 @@ func (r *restore) find(dir *file, name string) (*file, lisafs.Statx, error) {
 		// A second name of a file that the guest holds by its first.
 		h = &held{Mode: unix.S_IFREG | 0o644}
 	}
-	if fd, err := openPath(dir.fd, name); err == nil {
+	if fd, err := openPath(dir.current(), name); err == nil {
 		if stat, err := r.server.statOf(fd); err == nil && (h.isStill(stat) || !known && stat.Mode&unix.S_IFMT == unix.S_IFREG) {
 			return dir.child(name, fd)
 		}
@@ -130,25 +135,34 @@ func (r *restore) abandon(f *file) error {
 }
 
 // standIn returns an O_PATH descriptor of a nameless likeness of h.
-func (r *restore) standIn(h *held) (fd int, err error) {
+func (r *restore) standIn(h *held) (int, error) {
+	fd, err := r.server.nameless(h.Mode)
+	if err == nil && h.Copy != nil {
+		if err = r.fill(fd, h); err != nil {
+			_ = unix.Close(fd)
+		}
+	}
+	return fd, err
+}
+
+// nameless makes a file of that type and mode in the attic, and unlinks it. Calls
+// must not overlap.
+func (s *Server) nameless(mode uint32) (fd int, err error) {
 	const name = "stand-in"
-	attic, unlinkFlags := r.server.Attic, 0
-	switch fileType := h.Mode & unix.S_IFMT; fileType {
+	attic, unlinkFlags := s.Attic, 0
+	switch fileType := mode & unix.S_IFMT; fileType {
 	case unix.S_IFDIR:
-		err, unlinkFlags = unix.Mkdirat(attic, name, safeMode(h.Mode, true)), unix.AT_REMOVEDIR
+		err, unlinkFlags = unix.Mkdirat(attic, name, safeMode(mode, true)), unix.AT_REMOVEDIR
 	case unix.S_IFLNK:
 		err = unix.Symlinkat("deleted", attic, name)
 	default:
-		err = unix.Mknodat(attic, name, fileType|safeMode(h.Mode, false), 0)
+		err = unix.Mknodat(attic, name, fileType|safeMode(mode, false), 0)
 	}
 	if err != nil {
 		return -1, err
 	}
 	fd, err = openPath(attic, name)
-	if err = errors.Join(err, unix.Unlinkat(attic, name, unlinkFlags)); err == nil && h.Copy != nil {
-		err = r.fill(fd, h)
-	}
-	if err != nil {
+	if err = errors.Join(err, unix.Unlinkat(attic, name, unlinkFlags)); err != nil {
 		_ = unix.Close(fd)
 		return -1, err
 	}

@@ -32,6 +32,8 @@ type Options struct {
 	GuestOwner uint32
 	// KeepOwner gives what the guest makes to Root's owner.
 	KeepOwner bool
+	// Local lists the subfolders that are served empty, for the guest to mount on.
+	Local []string
 	// Git, unless nil, keeps git's hooks and settings from the guest. The server
 	// fills in its Root and Made.
 	Git *gitguard.Options
@@ -42,6 +44,9 @@ type Server struct {
 	Options
 	owner unix.Stat_t
 	guard *gitguard.Guard // nil if nothing is guarded
+	pins  *pin            // nil if nothing is local
+	// nowhere is a deleted folder, which stands for each pin that shows nothing.
+	nowhere int
 
 	mu      sync.Mutex
 	files   map[*file]uint64 // what the sentry holds, numbered from the oldest
@@ -58,6 +63,9 @@ func Serve(socket *unet.Socket, opts Options) (*Server, error) {
 	if git := opts.Git; git != nil {
 		git.Root, git.Made = opts.Root, s.giveToOwner
 		s.guard = gitguard.New(*git)
+	}
+	if err := s.setLocal(opts.Local); err != nil {
+		return nil, err
 	}
 	server := lisafs.NewServer()
 	conn, err := server.CreateConnection(socket, "/", lisafs.ConnectionOpts{
@@ -86,7 +94,7 @@ func (s *Server) Mount(conn *lisafs.Connection, node *lisafs.Node) (*lisafs.Cont
 		return nil, lisafs.Statx{}, -1, err
 	}
 	node.IncRef()
-	return s.newFile(conn, node, fd, stat).FD(), stat, donated, nil
+	return s.newFile(conn, node, fd, s.pins, stat).FD(), stat, donated, nil
 }
 
 // MaxMessageSize implements lisafs.ConnectionImpl.
