@@ -16,12 +16,16 @@ func (s *Sandbox) share() {
 	s.ok(os.Mkdir(s.Spec.Workspace, 0o755))
 }
 
+func (s *Sandbox) hostCommand(script string) *exec.Cmd {
+	cmd := exec.Command("bash", "-ec", script)
+	cmd.Dir, cmd.Env = s.Spec.Workspace, append(os.Environ(), "LC_ALL=C")
+	return cmd
+}
+
 // onHost runs a script in the shared folder, and returns its output, trimmed.
 func (s *Sandbox) onHost(script string) string {
 	s.Helper()
-	cmd := exec.Command("bash", "-ec", script)
-	cmd.Dir, cmd.Env = s.Spec.Workspace, append(os.Environ(), "LC_ALL=C")
-	output, err := cmd.CombinedOutput()
+	output, err := s.hostCommand(script).CombinedOutput()
 	if err != nil {
 		s.Fatalf("%s: %v: %s", script, err, output)
 	}

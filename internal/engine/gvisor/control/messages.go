@@ -13,8 +13,8 @@ type Op string
 const (
 	// OpBoot starts a sentry that belongs to no sandbox yet. To a sentry it brings
 	// the link, the console, and a file server's socket for each of the root disk,
-	// the guest program and, if shared, the workspace; the reply brings the
-	// sentry's statm.
+	// the guest program and, if shared, the workspace, which also has the watch
+	// socket; the reply brings the sentry's statm.
 	OpBoot Op = "boot"
 	// OpAttach gives the sentry to a sandbox, and leaves it frozen. To a keeper it
 	// brings the console file and, for a restore, the files of MemoryFiles. A
@@ -55,6 +55,8 @@ type Request struct {
 	Op     Op      `json:"op"`
 	Shape  *Shape  `json:"shape,omitempty"`
 	Attach *Attach `json:"attach,omitempty"`
+	Watch  *Watch  `json:"watch,omitempty"`
+	Events []Event `json:"events,omitempty"`
 }
 
 // Shape is all that gVisor must know before it boots.
@@ -89,6 +91,7 @@ type Reply struct {
 	Error       string `json:"error,omitempty"`
 	MemoryBytes int64  `json:"memory_bytes,omitempty"`
 	CPUFeatures string `json:"cpu_features,omitempty"`
+	Watch       uint64 `json:"watch,omitempty"`
 }
 
 // HeadroomMiB is what the host allows a sandbox beyond its own memory, for its

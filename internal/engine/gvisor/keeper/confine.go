@@ -8,6 +8,7 @@ import (
 	"gvisor.dev/gvisor/pkg/seccomp"
 
 	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/gvisor/watch"
 )
 
 // confine gives the keeper and the sentry an empty, read-only root, and takes
@@ -60,6 +61,10 @@ func (m *mounts) compileFilter() ([]bpf.Instruction, error) {
 	rules.Set(unix.SYS_CLONE, seccomp.PerArg{seccomp.BitsAllowlist(threadFlags)})
 	if m.workspace >= 0 {
 		rules.Set(unix.SYS_DUP3, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(unix.O_CLOEXEC)})
+		rules.Set(unix.SYS_FCHDIR, seccomp.PerArg{seccomp.EqualTo(m.procSelfFD)})
+		rules.Set(unix.SYS_INOTIFY_INIT1, seccomp.PerArg{seccomp.EqualTo(watch.InitFlags)})
+		rules.Set(unix.SYS_INOTIFY_ADD_WATCH, seccomp.MatchAll{})
+		rules.Set(unix.SYS_INOTIFY_RM_WATCH, seccomp.MatchAll{})
 	}
 	program := seccomp.Program{
 		RuleSets: []seccomp.RuleSet{{Rules: seccomp.DenyNewExecMappings}, {Rules: rules, Action: seccomp.Allow}},

@@ -20,6 +20,7 @@ import (
 	"lull/internal/engine"
 	"lull/internal/engine/gvisor/control"
 	"lull/internal/engine/gvisor/share"
+	"lull/internal/engine/gvisor/watch"
 	"lull/internal/unixsock"
 )
 
@@ -27,6 +28,7 @@ type keeper struct {
 	sentry    *sentry
 	mounts    *mounts
 	workspace *share.Server // nil if isolated
+	watcher   *watch.Watcher
 	meter     meter
 	console   *console
 	// hold keeps the lock file open, and with it the lock.
@@ -97,6 +99,7 @@ func (k *keeper) attach(a *control.Attach, guestProgram string, memory []*os.Fil
 	if k.workspace, err = k.mounts.serve(k.sentry.servers, a, k.console); err != nil {
 		return nil, err
 	}
+	k.startWatcher()
 	filter, err := k.mounts.compileFilter()
 	if err != nil {
 		return nil, err
@@ -113,11 +116,12 @@ func (k *keeper) attach(a *control.Attach, guestProgram string, memory []*os.Fil
 		held := memory[len(memory)-1]
 		memory = memory[:len(memory)-1]
 		if k.workspace != nil {
-			end, err := k.workspace.BeginRestore(held)
+			watches, end, err := k.workspace.BeginRestore(held)
 			if err != nil {
 				return nil, err
 			}
 			defer end()
+			k.watcher.Restore(watches)
 		}
 	}
 	_, passed, err := k.sentry.Call(context.Background(), control.Request{Op: control.OpAttach, Attach: a}, memory...)
@@ -171,7 +175,11 @@ func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Re
 	case control.OpFreeze, control.OpThaw:
 		k.busy.Lock()
 		defer k.busy.Unlock()
-		err = k.sentry.Do(context.Background(), req)
+		if err = k.sentry.Do(context.Background(), req); req.Op == control.OpFreeze {
+			k.watcher.Freeze()
+		} else if err == nil {
+			k.watcher.Thaw()
+		}
 	case control.OpSave:
 		reply, err = k.save(req, files)
 	default:
@@ -186,10 +194,14 @@ func (k *keeper) save(req control.Request, files []*os.File) (control.Reply, err
 	}
 	k.busy.Lock()
 	defer k.busy.Unlock()
+	watches, err := k.watcher.Save()
+	if err != nil {
+		return control.Reply{}, err
+	}
 	reply, passed, err := k.sentry.Call(context.Background(), req, files[:len(files)-1]...)
 	control.CloseFiles(passed...)
 	if err == nil && k.workspace != nil {
-		err = k.workspace.SaveHeld(files[len(files)-1])
+		err = k.workspace.SaveHeld(files[len(files)-1], watches)
 	}
 	return reply, err
 }

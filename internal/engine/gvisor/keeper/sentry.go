@@ -22,6 +22,7 @@ type sentry struct {
 	link    *os.File       // the host's end
 	console *os.File       // where the sentry's and PID 1's output arrives
 	servers []*unet.Socket // root disk, guest program and, if shared, workspace
+	watches *os.File       // nil unless shared
 
 	booted chan struct{}
 	statm  *os.File
@@ -76,6 +77,13 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 			return nil, err
 		}
 		s.servers, files = append(s.servers, server), append(files, os.NewFile(uintptr(ends[1]), "files"))
+	}
+	if shape.Shared {
+		var theirs *os.File
+		if s.watches, theirs, err = control.Pair(); err != nil {
+			return nil, err
+		}
+		files = append(files, theirs)
 	}
 	go func() {
 		defer close(s.booted)

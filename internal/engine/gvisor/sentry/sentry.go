@@ -65,6 +65,8 @@ func Run() error {
 		case control.OpSave:
 			reply.CPUFeatures = strings.Join(kernelOf(s.loader).FeatureSet().FeatureNames(), ",")
 			err = s.save(files)
+		case control.OpNotify:
+			notify(kernelOf(s.loader), req.Events)
 		default:
 			err = fmt.Errorf("unknown operation %q", req.Op)
 		}

@@ -27,7 +27,8 @@ func (f *file) add(name string, fileType uint32, linkTarget string, create func(
 
 // giveToOwner does its best: some file systems have no owners.
 func (s *Server) giveToOwner(fd int) {
-	if s.KeepOwner {
+	// A needless change of owner would show in the guest's watchers.
+	if s.KeepOwner && s.owner.Uid|s.owner.Gid != 0 {
 		_ = unix.Fchownat(fd, "", int(s.owner.Uid), int(s.owner.Gid), unix.AT_EMPTY_PATH)
 	}
 }

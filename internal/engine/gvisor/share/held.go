@@ -19,8 +19,9 @@ const copyBudget = 64 << 20
 // index describes a held file, which is the copies, then the index as JSON, then the
 // index's offset as 8 little-endian bytes.
 type index struct {
-	Held  []*held  `json:"held"`
-	Local []string `json:"local,omitempty"`
+	Held    []*held  `json:"held"`
+	Local   []string `json:"local,omitempty"`
+	Watches []byte   `json:"watches,omitempty"`
 }
 
 // held describes something in the folder that a saved guest holds.
@@ -51,7 +52,8 @@ func (h *held) isStill(stat lisafs.Statx) bool {
 
 // SaveHeld writes what the sentry holds to out, so that a restore can stand in
 // for whatever the host has removed by then. The guest must be frozen.
-func (s *Server) SaveHeld(out *os.File) error {
+// BeginRestore gives watches back.
+func (s *Server) SaveHeld(out *os.File, watches []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	newest := map[string]*file{}
@@ -85,7 +87,7 @@ func (s *Server) SaveHeld(out *os.File) error {
 		}
 		h.Copy, end = new(end), end+h.Size
 	}
-	text, err := json.Marshal(index{Held: all, Local: s.Local})
+	text, err := json.Marshal(index{Held: all, Local: s.Local, Watches: watches})
 	if err == nil {
 		_, err = out.Write(binary.LittleEndian.AppendUint64(text, uint64(end)))
 	}

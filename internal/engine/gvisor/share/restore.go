@@ -34,10 +34,10 @@ type entry struct {
 
 // BeginRestore reads what SaveHeld wrote. The caller keeps in open until it has
 // called the returned function, once the kernel is loaded.
-func (s *Server) BeginRestore(in *os.File) (end func(), err error) {
+func (s *Server) BeginRestore(in *os.File) (watches []byte, end func(), err error) {
 	info, err := in.Stat()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r := &restore{server: s, copies: in, taken: map[entry]bool{}, made: map[entry]int{}}
 	index, err := readIndex(in, info.Size())
@@ -45,11 +45,11 @@ func (s *Server) BeginRestore(in *os.File) (end func(), err error) {
 		err = s.setLocal(index.Local)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r.held = index.byPath()
 	s.setRestore(r)
-	return func() {
+	return index.Watches, func() {
 		s.setRestore(nil)
 		r.mu.Lock()
 		defer r.mu.Unlock()
