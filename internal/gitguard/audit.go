@@ -19,7 +19,7 @@ func (g *Guard) prepareMove(from, to string) error {
 	}
 	now := view{Guard: g}
 	// Under another name it could be rewritten while the host's git still has it open.
-	if fileType == unix.S_IFREG && now.ruleAt(from).settings && !now.ruleAt(to).settings {
+	if fileType == unix.S_IFREG && strings.HasPrefix(fold(path.Base(from)), "config") && now.ruleAt(from).settings && !now.ruleAt(to).settings {
 		return refusal{from, errRewritten}
 	}
 	after, err := g.prepareFolder(to)

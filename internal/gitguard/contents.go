@@ -3,8 +3,9 @@ package gitguard
 import (
 	"errors"
 	"path"
-	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 )
 
 // A check passes the text that the file at path is to have in place of old. It may
@@ -52,22 +53,27 @@ func checkCommonDir(at string, _, text []byte) error {
 	return nil
 }
 
-// The pointers that git writes. A relative one passes only through a git folder,
-// where the guest can make no link. An absolute one has the guest's path, which
-// on most hosts leads nowhere.
-var (
-	relativePointer = regexp.MustCompile(`^gitdir: ((?:\.\./)*)(\.git/(?:worktrees/[^/\n]+/)?modules/[^\n]+)\n$`)
-	absolutePointer = regexp.MustCompile(`^gitdir: (/[^\n]+/(?:worktrees|modules)/[^\n]+)\n$`)
-)
-
 // checkPointer is the check of a file named .git, which says where the git folder is.
+// It passes the two kinds that git writes. A relative one leads only through a git
+// folder, where the guest can make no link. An absolute one has the guest's path,
+// which on most hosts leads nowhere.
 func (g *Guard) checkPointer(at string, _, text []byte) error {
-	isClean := func(p string) bool { return p == path.Clean(p) && !strings.ContainsAny(p, "\x00\r") }
-	if m := relativePointer.FindStringSubmatch(string(text)); m != nil && isClean(m[2]) && len(m[1])/len("../") < strings.Count(at, "/") {
-		return nil
-	}
-	if m := absolutePointer.FindStringSubmatch(string(text)); m != nil && isClean(m[1]) && within(m[1], g.GuestPath) {
-		return nil
+	target, labelled := strings.CutPrefix(string(text), "gitdir: ")
+	target, ended := strings.CutSuffix(target, "\n")
+	if labelled && ended && target == path.Clean(target) && !strings.ContainsFunc(target, unicode.IsControl) {
+		if within(target, g.GuestPath) && (strings.Contains(target, "/modules/") || strings.Contains(target, "/worktrees/")) {
+			return nil
+		}
+		names := strings.Split(target, "/")
+		ups := slices.IndexFunc(names, func(name string) bool { return name != ".." })
+		if ups >= 0 && ups < strings.Count(at, "/") && isSubmodule(names[ups:]) {
+			return nil
+		}
 	}
 	return errors.New("it does not lead to a submodule or worktree in the shared folder")
+}
+
+// isSubmodule passes .git/modules/NAME, and .git/worktrees/TREE/modules/NAME.
+func isSubmodule(names []string) bool {
+	return len(names) > 2 && names[0] == ".git" && (names[1] == "modules" || len(names) > 4 && names[1] == "worktrees" && names[3] == "modules")
 }

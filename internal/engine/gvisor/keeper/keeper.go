@@ -194,10 +194,7 @@ func (k *keeper) save(req control.Request, files []*os.File) (control.Reply, err
 	}
 	k.busy.Lock()
 	defer k.busy.Unlock()
-	watches, err := k.watcher.Save()
-	if err != nil {
-		return control.Reply{}, err
-	}
+	watches := k.watcher.Save()
 	reply, passed, err := k.sentry.Call(context.Background(), req, files[:len(files)-1]...)
 	control.CloseFiles(passed...)
 	if err == nil && k.workspace != nil {

@@ -1,14 +1,5 @@
 package watch
 
-import (
-	"bytes"
-	"encoding/gob"
-	"maps"
-	"slices"
-
-	"lull/internal/engine/gvisor/control"
-)
-
 // Freeze notes that the guest has stopped.
 func (w *Watcher) Freeze() { w.frozen = true }
 
@@ -50,24 +41,13 @@ func (w *Watcher) forgetListings() {
 	w.listed = false
 }
 
-// state is what a save keeps.
-type state struct {
-	Watches []*watch
-	LastID  uint64
-}
-
 // Save must come before the frozen guest's kernel is saved. It returns what Restore
 // needs, which is nothing if nothing is watched.
-func (w *Watcher) Save() ([]byte, error) {
+func (w *Watcher) Save() []byte {
 	w.settle()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.byID) == 0 {
-		return nil, nil
-	}
-	var out bytes.Buffer
-	err := gob.NewEncoder(&out).Encode(state{slices.Collect(maps.Values(w.byID)), w.lastID})
-	return out.Bytes(), err
+	return encode(w.byID)
 }
 
 // Restore takes what Save returned, before the first Thaw. The work is left until
@@ -79,13 +59,12 @@ func (w *Watcher) resume() {
 	if len(w.saved) == 0 {
 		return
 	}
-	var s state
-	if gob.NewDecoder(bytes.NewReader(w.saved)).Decode(&s) != nil {
-		w.pending = []control.Event{overflow}
+	watches, err := decode(w.saved)
+	if w.saved = nil; err != nil {
+		w.pending = append(w.pending, overflow)
 	}
-	w.saved, w.lastID = nil, s.LastID
-	for _, x := range s.Watches {
-		w.byID[x.ID] = x
+	for _, x := range watches {
+		w.byID[x.ID], w.lastID = x, max(w.lastID, x.ID)
 	}
 	w.pending = append(w.pending, w.catchUp()...)
 	w.forgetListings()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"sync"
 	"testing"
@@ -37,4 +38,18 @@ func TestHostWatchesAreBounded(t *testing.T) {
 	Equal(t, Must(add(0)), first)
 	w.Remove(first)
 	Must(add(3))
+}
+
+func FuzzSavedWatches(f *testing.F) {
+	x := &watch{ID: 7, Mask: 2, Path: "/\xff", Seen: &listing{Entries: map[string]status{"a": {Size: 1}, "\xfe": {Changed: -1}}}}
+	whole := encode(map[uint64]*watch{7: x})
+	Equal(f, reflect.DeepEqual(Must(decode(whole)), []*watch{x}), true)
+	f.Add(whole)
+	f.Add(whole[:len(whole)-1])
+	f.Fuzz(func(t *testing.T, data []byte) {
+		watches, _ := decode(data)
+		for _, x := range watches {
+			Equal(t, reflect.DeepEqual(Must(decode(encode(map[uint64]*watch{x.ID: x}))), []*watch{x}), true)
+		}
+	})
 }
