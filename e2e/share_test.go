@@ -100,7 +100,7 @@ func TestGitHooksAreRefusedUnlessAllowed(t *testing.T) {
 		asOwner("git init -q; git init -q --bare .git/origin")
 		w.shAs("1000", `git config user.name a; git config user.email a@localhost; git remote add origin .git/origin
 			git checkout -qb work; git commit -q --allow-empty -m first; git push -qu origin work`)
-		Contains(w, w.try("exec", "a", "--", "sh", "-c", plant).stderr, "not permitted")
+		Contains(w, w.try("exec", "a", "--", "sh", "-c", plant).stderr, "Permission denied")
 		Contains(w, w.lull("console", "a"), `refused "/workspace/.git/hooks/pre-commit"`, "--allow-git-hooks")
 		Equal(w, asOwner("git config branch.work.remote; stat -c %u .git/config; find .git -name pre-commit"), "origin\n1234")
 

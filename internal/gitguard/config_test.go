@@ -77,8 +77,8 @@ func TestOnlyHarmlessSettingsAreAdded(t *testing.T) {
 		}
 	}
 	for address, plain := range map[string]bool{
-		".": true, "../a b.git": true, "git@host:a/b": true, "https://u:p@[::1]:8/a": true, "[::1]:a": true,
-		"ext::sh x": false, "a::https://b": false, "a://b": false, "-oProxyCommand=x:y": false, "ssh://-x/y": false, "ssh://`x`/y": false, "ssh://%60x%60/y": false,
+		".": true, "../R&D b.git": true, "git@host:a/b": true, "https://u:p@[::1]:8/a": true, "[::1]:a": true,
+		"ext::sh x": false, "a::https://b": false, "a://b": false, "$(x):y": false, "-oProxyCommand=x:y": false, "ssh://-x/y": false, "ssh://`x`/y": false, "ssh://%60x%60/y": false,
 	} {
 		Equal(t, fmt.Sprint(address, isPlainRemote(address)), fmt.Sprint(address, plain))
 	}

@@ -33,7 +33,7 @@ type Options struct {
 	Report func(line string)
 }
 
-// Guard guards one folder. A refusal is EPERM.
+// Guard guards one folder. A refusal is EACCES.
 type Guard struct {
 	Options
 	// mu is held from a check until its change is made: for writing, if the change
@@ -64,7 +64,7 @@ func (g *Guard) refuse(p string, why error) error {
 		p = inner.path
 	}
 	g.Report(fmt.Sprintf("refused %.300q: %v (to allow it, create the sandbox with --allow-git-hooks)", path.Join(g.GuestPath, p), why))
-	return unix.EPERM
+	return unix.EACCES
 }
 
 // Create calls create if a file of that type, or a link to linkTarget, may be made at

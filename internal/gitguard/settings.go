@@ -45,7 +45,7 @@ var harmlessIf = map[string]func(value string) bool{
 	"extensions.refstorage":     oneOf("files reftable"),
 	"receive.denycurrentbranch": oneOf("refuse warn ignore true false"),
 	"commit.gpgsign":            oneOf("false"), "tag.gpgsign": oneOf("false"), "core.fsmonitor": oneOf("false"),
-	"core.hookspath": oneOf("/dev/null"),
+	"core.hookspath": oneOf("/dev/null"), "core.pager": oneOf("cat"), "core.editor": oneOf("true"),
 }
 
 func oneOf(words string) func(string) bool {
@@ -53,22 +53,29 @@ func oneOf(words string) func(string) bool {
 }
 
 // isPlainRemote passes a name, a path, or an address that git reaches by itself. Any
-// other scheme names a helper program, and a host's name can reach a shell by way of ssh.
+// other scheme names a helper program.
 func isPlainRemote(value string) bool {
-	scheme, rest, isURL := strings.Cut(value, "://")
-	if !isURL {
-		scheme, rest = "file", value
-	}
-	// Git decodes an address before it passes the host's name on.
-	if decoded, err := url.PathUnescape(rest); err == nil {
-		rest = decoded
-	} else if isURL {
+	if strings.HasPrefix(value, "-") || strings.ContainsFunc(value, unicode.IsControl) {
 		return false
 	}
 	beforeSlash, _, _ := strings.Cut(value, "/")
-	helper, _, namesHelper := strings.Cut(beforeSlash, "::")
-	return oneOf("file git http https ssh git+ssh ssh+git")(scheme) && (!namesHelper || strings.Contains(helper, "[")) &&
-		!strings.HasPrefix(rest, "-") && !strings.ContainsAny(rest, "`$;|&<>\"'\\") && !strings.ContainsFunc(rest, unicode.IsControl)
+	if helper, _, named := strings.Cut(beforeSlash, "::"); named && !strings.Contains(helper, "[") {
+		return false
+	}
+	scheme, rest, isURL := strings.Cut(value, "://")
+	switch {
+	case !isURL:
+		return !strings.Contains(beforeSlash, ":") || isPlainSSH(value)
+	case oneOf("ssh git+ssh ssh+git")(scheme):
+		decoded, err := url.PathUnescape(rest)
+		return err == nil && isPlainSSH(decoded)
+	}
+	return oneOf("file git http https")(scheme)
+}
+
+// isPlainSSH refuses what a shell would act on, since ssh can pass a host's name to one.
+func isPlainSSH(address string) bool {
+	return !strings.HasPrefix(address, "-") && !strings.ContainsAny(address, "`$;|&<>\"'\\") && !strings.ContainsFunc(address, unicode.IsControl)
 }
 
 func (s setting) isHarmless() bool {

@@ -112,7 +112,7 @@ var gitCases = map[string]func(*Sandbox){
 		)
 		for range 2 {
 			p.expect("for f, m in zip(files, maps): _ = f.write(b'PLANTED'); m[:7] = b'PLANTED'", "None")
-			p.expect("own.write(b'[core] pager = PLANTED\\n')", "EPERM")
+			p.expect("own.write(b'[core] pager = PLANTED\\n')", "EACCES")
 			p.expect("own.write(b'[user] name = me\\n')", "17")
 			testkit.Equal(s, s.onHost("grep -rl PLANTED . | sort | xargs"), "./link0 ./link1 ./link2")
 			s.Hibernate()
@@ -121,9 +121,13 @@ var gitCases = map[string]func(*Sandbox){
 	},
 	"a repository that the host moves away is out of reach": func(s *Sandbox) {
 		s.shareRepository("git init -q nested")
-		p := s.python("d = os.open('nested/.git/hooks', os.O_RDONLY)")
-		s.onHost("mv nested ..")
-		p.expect("os.open('pre-commit', os.O_CREAT, dir_fd=d)", "ESTALE")
+		p := s.python("d = os.open('nested/.git/hooks', os.O_RDONLY)", "log, lock = (os.open(n, os.O_WRONLY | os.O_CREAT) for n in ('nested/log', '.git/config.lock'))")
+		s.onHost("mv nested ..; rm .git/config.lock")
+		p.expect("os.open('pre-commit', os.O_CREAT, dir_fd=d)", "EACCES")
+		s.Sh("fails stat nested/log; fails stat .git/config.lock")
+		s.Hibernate()
+		s.Wake()
+		p.expect("os.write(log, b'x')", "1")
 	},
 	"hooks and settings that the host keeps among its files are guarded too": func(s *Sandbox) {
 		s.shareRepository(`mkdir -p scripts/git; touch scripts/git/lint scripts/other; ln -s ../../scripts/git/lint .git/hooks/pre-commit

@@ -13,6 +13,9 @@ import (
 
 // Each change passes through one of these on its way to the git guard, if there is
 // one. Package lisafs lets nothing overlap a rename, as the guard requires.
+//
+// A refusal must be EACCES. To read a file that it has open for writing, as a save may,
+// gVisor asks to read and write, and only after that error settles for reading.
 
 // hostPath asks the kernel where f is in the folder. The server's own tree misses
 // the host's renames, and has two nodes for a name that can be spelt in two ways.
@@ -24,7 +27,7 @@ func (f *file) hostPath() (p string, deleted bool, err error) {
 	}
 	if p = string(buf[:n]); p == "/" && f.Node().FilePath() != p {
 		// The host has moved it out of the folder.
-		return "", false, unix.ESTALE
+		return "", false, unix.EACCES
 	}
 	if former, marked := strings.CutSuffix(p, " (deleted)"); marked {
 		if stat, err := f.server.statOf(f.fd); err != nil || stat.Nlink == 0 {
@@ -98,7 +101,7 @@ func (o *openFile) writeGuarded(data []byte, offset uint64) (uint64, error) {
 	p, deleted, err := o.file.hostPath()
 	if deleted {
 		// The host's git may still be reading it.
-		err = unix.EPERM
+		err = unix.EACCES
 	}
 	if err == nil {
 		err = o.writer.WriteAt(p, data, offset, func(data []byte, offset int64) error {
