@@ -22,6 +22,10 @@ func (g *Guard) prepareMove(from, to string) error {
 	if fileType == unix.S_IFREG && strings.HasPrefix(fold(path.Base(from)), "config") && now.ruleAt(from).settings && !now.ruleAt(to).settings {
 		return refusal{from, errRewritten}
 	}
+	// A copy would be slow, and its lock file has been checked all along.
+	if from == to+".lock" && now.ruleAt(from).index {
+		return nil
+	}
 	after, err := g.prepareFolder(to)
 	if err != nil {
 		return err
@@ -71,7 +75,7 @@ func (v view) inspect(p string, deep bool, checked map[string][]byte) error {
 		if p == v.to {
 			old = v.vouchedAt(p)
 		}
-		if checked[at], err = v.read(at); err == nil && len(checked[at]) > 0 {
+		if checked[at], err = v.read(at, r.limit()); err == nil && len(checked[at]) > 0 {
 			err = r.check(p, old, checked[at])
 		}
 	}
@@ -93,6 +97,6 @@ func (v view) inspect(p string, deep bool, checked map[string][]byte) error {
 // vouchedAt returns the text that is in force at p, or at the file that p is a lock
 // or a backup of. Whatever it has, the host put there or a check has passed.
 func (g *Guard) vouchedAt(p string) []byte {
-	text, _ := g.read(strings.TrimSuffix(strings.TrimSuffix(p, ".lock"), ".backup"))
+	text, _ := g.read(strings.TrimSuffix(strings.TrimSuffix(p, ".lock"), ".backup"), maxChecked)
 	return text
 }

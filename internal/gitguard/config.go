@@ -127,7 +127,7 @@ func (s *scanner) section() (string, bool) {
 	return string(name), s.next() == ']'
 }
 
-var escapes = map[byte]string{'\n': "", 'n': "\n", 't': "\t", 'b': "\b", '\\': `\`, '"': `"`}
+var unescaped = map[byte]string{'\n': "", 'n': "\n", 't': "\t", 'b': "\b", '\\': `\`, '"': `"`}
 
 // value reads from the "=" up to the line's end. An unquoted tab stays a tab, though
 // git before 2.45 makes it a space; no rule tells the two apart.
@@ -150,7 +150,7 @@ func (s *scanner) value() (string, bool) {
 		case c == '"':
 			quoted = !quoted
 		case c == '\\':
-			escaped, known := escapes[s.next()]
+			escaped, known := unescaped[s.next()]
 			if !known {
 				return "", false
 			}

@@ -63,7 +63,7 @@ func TestParserAgreesWithGit(t *testing.T) {
 
 func TestOnlyHarmlessSettingsAreAdded(t *testing.T) {
 	const old = "[core]\n\teditor = vi\n"
-	check := func(added string) error { return checkConfig("/.git/config", []byte(old), []byte(old+added)) }
+	check := func(added string) error { return view{}.checkConfig("/.git/config", []byte(old), []byte(old+added)) }
 	for _, added := range []string{"", "editor=\"v\"i", "[USER]\nName = x", "[color \"diff\"]\nnew = red", "[submodule \"a.b\"]\nupdate = merge"} {
 		OK(t, check(added))
 	}

@@ -12,7 +12,7 @@ import (
 // blank parts of text.
 type check func(path string, old, text []byte) error
 
-// maxChecked bounds a file that is checked.
+// maxChecked bounds each text that is checked.
 const maxChecked = 1 << 20
 
 var isBuiltInStrategy = oneOf("ort recursive resolve octopus ours subtree")

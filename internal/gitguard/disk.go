@@ -64,7 +64,7 @@ func (g *Guard) open(p string, flags int, mode uint32) (*os.File, error) {
 var errTooLarge = errors.New("it is too large to check")
 
 // read returns nothing for what is no regular file.
-func (g *Guard) read(p string) ([]byte, error) {
+func (g *Guard) read(p string, limit int64) ([]byte, error) {
 	if g.kindOf(p) != unix.S_IFREG {
 		return nil, nil
 	}
@@ -73,8 +73,8 @@ func (g *Guard) read(p string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	text, err := io.ReadAll(io.LimitReader(f, maxChecked+1))
-	if len(text) > maxChecked {
+	text, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if int64(len(text)) > limit {
 		return nil, errTooLarge
 	}
 	return text, err

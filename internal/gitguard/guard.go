@@ -6,7 +6,7 @@
 // server lets no other call overlap a rename, so that a path stays true.
 //
 // In a git folder, hooks take only samples, no link is made, and each file that can
-// name a program holds only text that was checked. A folder is audited whole before
+// name a program or a path holds only what was checked. A folder is audited whole before
 // it becomes a git folder or moves into one.
 package gitguard
 
@@ -39,6 +39,9 @@ type Guard struct {
 	// mu is held from a check until its change is made: for writing, if the change
 	// can alter the rule at another path.
 	mu sync.RWMutex
+
+	// emptied counts the checked files that have been cut to nothing.
+	emptied atomic.Uint64
 
 	referrals sync.Map // by working folder
 	found     atomic.Uint64
@@ -117,9 +120,11 @@ func (g *Guard) Change(p string, access Access, change func() error) (*Writer, e
 	why := r.sealed
 	switch {
 	case r.check == nil || access == Chmod || access == Resume:
+	case access == Empty && !r.settings:
+		g.emptied.Add(1)
 	case strings.HasSuffix(fold(p), ".lock"):
 		why = errors.New("another git may be writing it")
-	case access == Resize || access == Empty && r.settings && g.stampOf(p).size > 0:
+	case access == Resize || access == Empty && g.stampOf(p).size > 0:
 		why = errRewritten
 	}
 	if why != nil {

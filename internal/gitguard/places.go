@@ -19,6 +19,15 @@ type rule struct {
 	check check
 	// settings marks a file whose old contents are the user's, and not to be lost.
 	settings bool
+	index    bool
+}
+
+// limit bounds the size of a file that is checked.
+func (r rule) limit() int64 {
+	if r.index {
+		return maxIndex
+	}
+	return maxChecked
 }
 
 var (
@@ -90,7 +99,9 @@ func (v view) ruleAt(p string) rule {
 	case name == ".git":
 		return rule{check: v.checkPointer}
 	case file == "config" || file == "config.worktree":
-		r = rule{check: checkConfig, settings: true}
+		r = rule{check: v.checkConfig, settings: true}
+	case isIndex(name):
+		r = rule{check: v.checkIndex, index: true}
 	case name == "commondir":
 		r = rule{check: checkCommonDir}
 	case sealedFolders[name] != nil:

@@ -98,7 +98,7 @@ func (f finder) look(p string) uint32 {
 func (f finder) readRepository() {
 	own := path.Join(f.work, ".git")
 	if f.kindOf(own) != unix.S_IFDIR && f.look(own) == unix.S_IFREG {
-		text, _ := f.read(own)
+		text, _ := f.read(own, maxChecked)
 		own = f.resolve(f.work, strings.TrimPrefix(strings.TrimSpace(string(text)), "gitdir: "))
 	} else {
 		own = f.resolve(f.work, ".git")
@@ -121,8 +121,8 @@ func (f finder) readSettings(file string, depth int) {
 		return
 	}
 	f.look(file)
-	f.protect(file, rule{check: checkConfig, settings: true})
-	text, _ := f.read(file)
+	f.protect(file, rule{check: view{Guard: f.Guard}.checkConfig, settings: true})
+	text, _ := f.read(file, maxChecked)
 	settings, _ := parseConfig(text)
 	for _, s := range settings {
 		switch {

@@ -3,6 +3,7 @@ package gitguard
 import (
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -25,7 +26,7 @@ var harmless = map[string]string{
 	"extensions": "objectformat worktreeconfig", "feature": "manyfiles",
 	"fetch": "parallel prune prunetags recursesubmodules writecommitgraph",
 	"gc":    "auto autodetach autopacklimit pruneexpire reflogexpire reflogexpireunreachable writecommitgraph",
-	"grep":  "linenumber patterntype", "http": "postbuffer version", "index": "sparse threads version", "init": "defaultbranch",
+	"grep":  "linenumber patterntype", "http": "postbuffer version", "index": "version", "init": "defaultbranch",
 	"lfs": "repositoryformatversion", "lfs.*": "access locksverify", "log": "date decorate excludedecoration follow",
 	"maintenance": "auto strategy", "merge": "autostash conflictstyle ff log renamelimit renames",
 	"pack": "threads windowmemory", "protocol": "version", "pull": "ff rebase",
@@ -44,7 +45,7 @@ var harmlessIf = map[string]func(value string) bool{
 	"submodule.*.update":        oneOf("checkout rebase merge none"),
 	"extensions.refstorage":     oneOf("files reftable"),
 	"receive.denycurrentbranch": oneOf("refuse warn ignore true false"),
-	"commit.gpgsign":            oneOf("false"), "tag.gpgsign": oneOf("false"), "core.fsmonitor": oneOf("false"),
+	"commit.gpgsign":            oneOf("false"), "tag.gpgsign": oneOf("false"), "core.fsmonitor": oneOf("false"), "index.sparse": oneOf("false"),
 	"core.hookspath": oneOf("/dev/null"), "core.pager": oneOf("cat"), "core.editor": oneOf("true"),
 }
 
@@ -115,12 +116,12 @@ func checkSettings(old, text []byte, allowed func(placed) bool) error {
 //
 // Git records each submodule's working folder there, and the guest could then make
 // that a link to anywhere. Git finds the folder without the setting, so it is blanked.
-func checkConfig(path string, old, text []byte) error {
+func (v view) checkConfig(at string, old, text []byte) error {
 	return checkSettings(old, text, func(s placed) bool {
-		if s.key == "core.worktree" && strings.Contains(path, "/modules/") {
+		if s.key == "core.worktree" && strings.Contains(at, "/modules/") {
 			copy(text[s.start:s.end], strings.Repeat(" ", s.end-s.start))
 			return true
 		}
-		return s.isHarmless()
+		return s.isHarmless() && (!s.asksForSHA256() || v.bearsSHA256(path.Dir(at)))
 	})
 }

@@ -76,6 +76,7 @@ var plantings = map[string][2]string{
 	"a working folder":         {"", "git config core.worktree /PLANTED"},
 	"a link for git to write":  {"", "ln -s config .git/FETCH_HEAD"},
 	"such a link moved in":     {"mkdir x; ln -s ../config x/y", "mv x .git/rr-cache"},
+	"a path in the index":      {"git init -q x; cd x; mkdir xgit; touch xgit/config; git add .; sed s/xgit/.git/ .git/index > bad", "mv bad .git/index || cat bad > .git/index.lock"},
 	"a step of a rebase":       {"git clone -q . x; cd x; commit", "git rebase -x 'echo PLANTED' HEAD~"},
 	"a prepared rebase":        {"mkdir x; echo 'x PLANTED' > x/git-rebase-todo", "mv x .git/rebase-merge"},
 	"a merge strategy":         {"mkdir -p x/.git/rebase-merge", "echo PLANTED > x/.git/rebase-merge/strategy"},
@@ -161,7 +162,8 @@ var gitCases = map[string]func(*Sandbox){
 			cd clone; ln -s file link; git submodule -q add /workspace/work/lib deps/lib; commit; (cd deps/lib; commit); git mv deps/lib lib; commit
 			git worktree add -q ../tree; (cd ../tree; commit); git worktree move ../tree ../moved; git worktree add -q /tmp/tree -b outside; git worktree remove /tmp/tree
 			git sparse-checkout set src; git sparse-checkout disable; cd ..
-			git clone -q --recurse-submodules=none clone second; mv second renamed
+			git clone -q clone second; mv second renamed; (cd renamed; git update-index --index-version 4 --split-index; commit; echo >> file; echo y | git commit -qpm part >/dev/null)
+			git init -q --object-format=sha256 wide; (cd wide; commit; commit); cp -a wide wider
 			for i in $(seq 400); do printf '[branch "b%s"]\n\tremote = origin\n\tmerge = refs/heads/b\n' $i; done >> clone/.git/config
 			cp -a clone copied; mkdir unpacked; tar c clone | tar x -C unpacked; cmp clone/.git/config unpacked/clone/.git/config; git -C unpacked/clone status -s`)
 		testkit.Equal(s, s.Console(), "")
