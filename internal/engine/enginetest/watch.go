@@ -166,6 +166,9 @@ var watchCases = map[string]func(*Sandbox){
 		s.onHost("mkdir d")
 		s.Boot()
 		w := s.watch("d")
+		// Another watcher comes and goes all the while.
+		w.expect(`import threading; threading.Thread(target=exec, daemon=True, args=("while True: other = libc.inotify_init(); `+
+			`[libc.inotify_add_watch(other, p, 0x80000fff) for p in (b'd', b'd/1')]; os.close(other)", globals())).start()`, "None")
 		const files = 3000
 		done := make(chan error)
 		go func() {
