@@ -17,6 +17,7 @@ type Sandbox struct {
 	Workspace  string `json:"workspace" doc:"The host folder at /workspace; empty if isolated."`
 	Isolated   bool   `json:"isolated"`
 	Network    string `json:"network"`
+	Sharing
 
 	CPUs      int               `json:"cpus"`
 	MemoryMiB int               `json:"memory_mib"`
@@ -59,6 +60,7 @@ type CreateRequest struct {
 	Command       []string          `json:"command,omitempty"`
 	Start         *bool             `json:"start,omitempty" doc:"True by default."`
 	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
+	Sharing
 }
 
 // SetRequest changes the fields that it holds.
@@ -68,6 +70,8 @@ type SetRequest struct {
 	MemoryMiB *int    `json:"memory_mib,omitempty"`
 	DiskMiB   *int    `json:"disk_mib,omitempty"`
 	Idle      *string `json:"idle,omitempty"`
+
+	Local *[]string `json:"local,omitempty" doc:"Replaces the list of subfolders on the root disk."`
 }
 
 // SetResult is the changed sandbox, and when each change applies.

@@ -18,8 +18,10 @@ var levels = [][]string{
 	{"internal/testkit/fixture"},
 	{"internal/image", "internal/roster", "internal/settings", "internal/engine/gvisor"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build"},
-	{"api", "internal/link", "internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
-		"internal/screen", "internal/tree", "internal/logfile", "internal/fittings"},
+	{
+		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard",
+		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
+	},
 }
 
 func levelOf(t *testing.T, pkg string) (level int, entry string) {

@@ -141,6 +141,7 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 	flags.StringVar(&req.Engine, "engine", "", "the engine to run on (default: the setting defaults.engine)")
 	flags.StringVar(&req.Workspace, "workspace", "", "a host folder to share at /workspace; made if missing")
 	flags.BoolVar(&isolated, "isolated", false, "share no folder (the default)")
+	registerSharing(flags, &req.Sharing)
 	limits.register(flags)
 	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE for every command")
 	flags.BoolVar(req.Start, "start", false, "start it now")
@@ -170,8 +171,9 @@ func (a *app) setCommand() *cobra.Command {
 		if cmd.Flags().Changed("name") {
 			req.Name = &name
 		}
+		req.Local = localChange(cmd.Flags())
 		if req == (api.SetRequest{}) {
-			return usageError("nothing to change: give --name, --cpus, --memory, --disk or --idle")
+			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle or --local")
 		}
 		result, err := a.host().Set(ctx, args[0], req)
 		if err != nil {
@@ -181,6 +183,7 @@ func (a *app) setCommand() *cobra.Command {
 			"name": "name " + result.Name, "cpus": fmt.Sprint("cpus ", result.CPUs), "idle": "idle " + result.Idle,
 			"memory_mib": "memory " + formatSize(int64(result.MemoryMiB)<<20), "disk_mib": "disk " + formatSize(int64(result.DiskMiB)<<20),
 		}
+		changed["local"] = describeLocal(result.Local)
 		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
 		var lines []string
 		for _, field := range slices.Sorted(maps.Keys(result.Applies)) {
@@ -189,6 +192,7 @@ func (a *app) setCommand() *cobra.Command {
 		return a.answer(result, "%s", strings.Join(lines, "\n"))
 	})
 	limits.register(cmd.Flags())
+	registerLocalChange(cmd.Flags())
 	cmd.Flags().StringVar(&name, "name", "", "a new name")
 	return cmd
 }

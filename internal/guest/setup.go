@@ -28,6 +28,7 @@ func (g *guest) setup(s *link.Setup) error {
 		}
 		g.tasks = tasks
 		go g.processes.serveOpener(listenForOpener())
+		setUpShare(s.Share)
 	}
 	g.env = s.Env
 	// The host that asked for a shutdown may have died before it finished the job.

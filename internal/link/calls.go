@@ -60,6 +60,8 @@ type Setup struct {
 	Fittings *Fittings `json:"fittings,omitempty"`
 	// Main is started, writing to the console, unless this boot has started it.
 	Main []string `json:"main,omitempty"`
+	// Share is set if there is a shared folder. A boot heeds only the first.
+	Share *Share `json:"share,omitempty"`
 }
 
 // Fittings is what a guest's files take from its host.

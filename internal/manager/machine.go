@@ -99,6 +99,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	machine, err := start(op.ctx, engine.Spec{
 		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
 		Workspace: r.Workspace, Console: log.console, Step: log.step,
+		Local: r.Local, AllowGitHooks: r.AllowGitHooks,
 	})
 	if err != nil {
 		return err
@@ -186,6 +187,9 @@ func (op *operation) connect() error {
 func (op *operation) setUp() error {
 	r := op.current()
 	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
+	if r.Workspace != "" {
+		setup.Share = &link.Share{Local: r.Local}
+	}
 	if r.RunsMain {
 		setup.Main = r.Command
 	}

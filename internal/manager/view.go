@@ -63,7 +63,7 @@ func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api
 		ID: r.ID, Name: r.Name, State: r.State, Reason: r.Reason, Error: r.Error, Actions: lifecycle.Actions(r.State),
 		Image: r.Image, ImageBuild: r.ImageBuild, Engine: r.Engine, Workspace: r.Workspace, Isolated: r.Workspace == "", Network: "none",
 		CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, DiskMiB: r.DiskMiB, Idle: r.Idle, Env: r.Env, Command: r.Command, ExitCode: r.ExitCode,
-		Sessions: len(s.liveSessions()), Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
+		Sharing: r.Sharing, Sessions: len(s.liveSessions()), Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
 	}
 	if mayHoldMemory(r.State) {
 		v.MemoryBytes = m.Engine.MemoryHeld(ctx, r.ID)

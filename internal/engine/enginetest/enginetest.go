@@ -38,7 +38,7 @@ func Prepare(e engine.Engine) error {
 // Run runs the suite. Each call of open returns a new engine on the same prepared
 // files, as a new host would have.
 func Run(t *testing.T, open func() engine.Engine) {
-	for _, cases := range []map[string]func(*Sandbox){machineCases, diskCases, shareCases} {
+	for _, cases := range []map[string]func(*Sandbox){machineCases, diskCases, shareCases, gitCases, localCases, watchCases} {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) { run(New(t, open)) })
 		}
@@ -117,7 +117,11 @@ func (s *Sandbox) run() {
 	conn, err := s.Machine.Link(s.ctx)
 	s.ok(err)
 	s.session.Attach(conn)
-	_, err = s.session.Call(s.ctx, link.Request{Setup: &link.Setup{Hostname: s.Spec.Hostname, MaxTasks: s.Spec.MaxTasks}})
+	setup := &link.Setup{Hostname: s.Spec.Hostname, MaxTasks: s.Spec.MaxTasks}
+	if s.Spec.Workspace != "" {
+		setup.Share = &link.Share{Local: s.Spec.Local}
+	}
+	_, err = s.session.Call(s.ctx, link.Request{Setup: setup})
 	s.ok(err)
 }
 

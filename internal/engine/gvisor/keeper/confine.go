@@ -8,6 +8,7 @@ import (
 	"gvisor.dev/gvisor/pkg/seccomp"
 
 	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/gvisor/watch"
 )
 
 // confine gives the keeper and the sentry an empty, read-only root, and takes
@@ -37,7 +38,7 @@ func confine(filter []bpf.Instruction) error {
 
 // compileFilter allows the calls of Go's runtime, the control sockets and the
 // file server. Any other fails with ENOSYS.
-func compileFilter() ([]bpf.Instruction, error) {
+func (m *mounts) compileFilter() ([]bpf.Instruction, error) {
 	rules := seccomp.NewSyscallRules()
 	for _, call := range []uintptr{
 		unix.SYS_BRK, unix.SYS_CLOCK_GETTIME, unix.SYS_EPOLL_CTL, unix.SYS_EPOLL_PWAIT, unix.SYS_EVENTFD2, unix.SYS_EXIT,
@@ -58,6 +59,13 @@ func compileFilter() ([]bpf.Instruction, error) {
 		rules.Set(call, seccomp.MatchAll{})
 	}
 	rules.Set(unix.SYS_CLONE, seccomp.PerArg{seccomp.BitsAllowlist(threadFlags)})
+	if m.workspace >= 0 {
+		rules.Set(unix.SYS_DUP3, seccomp.PerArg{seccomp.AnyValue{}, seccomp.AnyValue{}, seccomp.EqualTo(unix.O_CLOEXEC)})
+		rules.Set(unix.SYS_FCHDIR, seccomp.PerArg{seccomp.EqualTo(m.procSelfFD)})
+		rules.Set(unix.SYS_INOTIFY_INIT1, seccomp.PerArg{seccomp.EqualTo(watch.InitFlags)})
+		rules.Set(unix.SYS_INOTIFY_ADD_WATCH, seccomp.MatchAll{})
+		rules.Set(unix.SYS_INOTIFY_RM_WATCH, seccomp.MatchAll{})
+	}
 	program := seccomp.Program{
 		RuleSets: []seccomp.RuleSet{{Rules: seccomp.DenyNewExecMappings}, {Rules: rules, Action: seccomp.Allow}},
 		Options:  seccomp.ProgramOptions{DefaultAction: seccomp.ReturnError.Code(uint16(unix.ENOSYS)), SkipOptimizations: true},

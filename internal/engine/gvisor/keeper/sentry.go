@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"syscall"
@@ -11,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/unet"
 
-	"lull/internal/engine"
 	"lull/internal/engine/gvisor/control"
 )
 
@@ -22,6 +22,7 @@ type sentry struct {
 	link    *os.File       // the host's end
 	console *os.File       // where the sentry's and PID 1's output arrives
 	servers []*unet.Socket // root disk, guest program and, if shared, workspace
+	watches *os.File       // nil unless shared
 
 	booted chan struct{}
 	statm  *os.File
@@ -81,6 +82,13 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 		}
 		s.servers, files = append(s.servers, server), append(files, os.NewFile(uintptr(ends[1]), "files"))
 	}
+	if shape.Shared {
+		var theirs *os.File
+		if s.watches, theirs, err = control.Pair(); err != nil {
+			return nil, err
+		}
+		files = append(files, theirs)
+	}
 	go func() {
 		defer close(s.booted)
 		defer control.CloseFiles(files...)
@@ -97,10 +105,10 @@ func (s *sentry) awaitBoot() (statm *os.File, err error) {
 	return s.statm, s.err
 }
 
-func (s *sentry) copyConsole(to *os.File) {
+func (s *sentry) copyConsole(to *console) {
 	go func() {
 		defer close(s.copied)
-		copyBounded(to, s.console, engine.MaxConsole)
+		_, _ = io.Copy(to, s.console)
 	}()
 }
 

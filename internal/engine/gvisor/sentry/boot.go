@@ -29,7 +29,7 @@ const (
 	// guestProgram is under /dev, which is in memory, so that nothing the guest
 	// does to its disk can take PID 1 away.
 	guestProgram = "/dev/lull-guest"
-	workspace    = "/workspace"
+	workspace    = control.Workspace
 )
 
 // boot builds a kernel that has read no disk and run no guest code. The host's
@@ -45,6 +45,16 @@ func (s *sentry) boot(shape control.Shape, files []*os.File) ([]*os.File, error)
 	statm, err := os.Open("/proc/self/statm")
 	if err != nil {
 		return nil, err
+	}
+	if last := len(files) - 1; shape.Shared {
+		own, err := fd.NewFromFile(files[last])
+		if err == nil {
+			err = divertWatches(control.Conn{Socket: own.ReleaseToFile("watches")})
+		}
+		if err != nil {
+			return nil, err
+		}
+		files = files[:last]
 	}
 	args, err := bootArgs(shape, files)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/fsutil"
 	"gvisor.dev/gvisor/pkg/lisafs"
+
+	"lull/internal/gitguard"
 )
 
 // file is a file, folder or link that the sentry holds. It implements
@@ -17,13 +19,14 @@ type file struct {
 	refusals
 	server *Server
 	fd     int // O_PATH
+	pin    *pin
 	// stale marks an empty stand-in for a file whose contents are gone.
 	stale bool
 	opens atomic.Int32
 }
 
-func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, stat lisafs.Statx) *file {
-	f := &file{server: s, fd: fd}
+func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, p *pin, stat lisafs.Statx) *file {
+	f := &file{server: s, fd: fd, pin: p}
 	f.Init(conn, node, linux.FileMode(stat.Mode), f)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,7 +37,8 @@ func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, sta
 
 // child takes fd, which is what name in f stands for.
 func (f *file) child(name string, fd int) (*file, lisafs.Statx, error) {
-	stat, err := statOf(fd)
+	p := f.pin.child(name)
+	stat, err := f.server.statPinned(fd, p)
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, stat, err
@@ -48,7 +52,7 @@ func (f *file) child(name string, fd int) (*file, lisafs.Statx, error) {
 			node.InitLocked(name, f.Node())
 		}
 	})
-	return f.server.newFile(f.Conn(), node, fd, stat), stat, nil
+	return f.server.newFile(f.Conn(), node, fd, p, stat), stat, nil
 }
 
 func (f *file) FD() *lisafs.ControlFD {
@@ -65,7 +69,7 @@ func (f *file) Close() {
 	_ = unix.Close(f.fd)
 }
 
-func (f *file) Stat() (lisafs.Statx, error) { return statOf(f.fd) }
+func (f *file) Stat() (lisafs.Statx, error) { return f.server.statPinned(f.current(), f.pin) }
 
 // SetStat ignores owners, since every file stays its host owner's.
 func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
@@ -77,20 +81,28 @@ func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
 			failed, failure = failed|req.Mask&mask, err
 		}
 	}
-	procSelfFD, name := f.server.ProcSelfFD, strconv.Itoa(f.fd)
+	procSelfFD, name := f.server.ProcSelfFD, strconv.Itoa(f.current())
 	set(unix.STATX_MODE, func() error {
 		if !f.IsRegular() && !f.IsDir() {
 			return unix.EOPNOTSUPP
 		}
-		return unix.Fchmodat(procSelfFD, name, safeMode(req.Mode, f.IsDir()), 0)
+		_, err := f.guardChange(gitguard.Chmod, func() error { return unix.Fchmodat(procSelfFD, name, safeMode(req.Mode, f.IsDir()), 0) })
+		return err
 	})
 	set(unix.STATX_SIZE, func() error {
-		fd, err := f.open(unix.O_WRONLY)
-		if err != nil {
-			return err
+		access := gitguard.Resize
+		if req.Size == 0 {
+			access = gitguard.Empty
 		}
-		defer func() { _ = unix.Close(fd) }()
-		return unix.Ftruncate(fd, int64(req.Size))
+		_, err := f.guardChange(access, func() error {
+			fd, err := f.reopen(unix.O_WRONLY)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = unix.Close(fd) }()
+			return unix.Ftruncate(fd, int64(req.Size))
+		})
+		return err
 	})
 	set(unix.STATX_ATIME|unix.STATX_MTIME, func() error {
 		times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Nsec: unix.UTIME_OMIT}}
@@ -115,7 +127,7 @@ func safeMode(mode uint32, dir bool) uint32 {
 
 func (f *file) Walk(name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 	find := f.find
-	if r := f.server.restoring(); r != nil {
+	if r := f.server.restoring(); r != nil && f.pin.child(name) == nil {
 		find = func(name string) (*file, lisafs.Statx, error) { return r.find(f, name) }
 	}
 	child, stat, err := find(name)
@@ -123,7 +135,7 @@ func (f *file) Walk(name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 }
 
 func (f *file) find(name string) (*file, lisafs.Statx, error) {
-	fd, err := openPath(f.fd, name)
+	fd, err := f.server.openEntry(f.current(), name, f.pin.child(name))
 	if err != nil {
 		return nil, lisafs.Statx{}, err
 	}
@@ -132,7 +144,7 @@ func (f *file) find(name string) (*file, lisafs.Statx, error) {
 
 // WalkStat stops, with no error, at the first name that is missing or is no folder.
 func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) error {
-	dir := f.fd
+	dir, p := f.current(), f.pin
 	leave := func() {
 		if dir != f.fd {
 			_ = unix.Close(dir)
@@ -140,8 +152,15 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 	}
 	defer leave()
 	for i, name := range path {
-		// Only the first name can be empty, and then it stands for f.
-		stat, err := statAt(dir, name)
+		var stat lisafs.Statx
+		var err error
+		if name == "" {
+			// Only the first name can be empty, and then it stands for f.
+			stat, err = f.server.statPinned(dir, p)
+		} else {
+			p = p.child(name)
+			stat, err = f.server.statEntry(dir, name, p)
+		}
 		if err == nil {
 			record(stat)
 			if stat.Mode&unix.S_IFMT != unix.S_IFDIR || i == len(path)-1 {
@@ -150,7 +169,7 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 		}
 		if err == nil && name != "" {
 			var next int
-			if next, err = openPath(dir, name); err == nil {
+			if next, err = f.server.openEntry(dir, name, p); err == nil {
 				leave()
 				dir = next
 			}

@@ -2,7 +2,7 @@
 //
 // Whatever the sentry asks, the server stays inside the folder, follows no link,
 // and makes nothing but plain files, folders and links, none of them setuid. The
-// guest sees every file as root's; on the host they belong to the folder's owner.
+// guest sees every file as one user's; on the host they belong to the folder's owner.
 package share
 
 import (
@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/lisafs"
 	"gvisor.dev/gvisor/pkg/unet"
+
+	"lull/internal/gitguard"
 )
 
 // Options describes what a Server serves.
@@ -26,14 +28,25 @@ type Options struct {
 	Direct bool
 	// Attic is a descriptor of a private folder in which stand-ins are made.
 	Attic int
+	// GuestOwner is the user, and the group, that the guest sees on every file.
+	GuestOwner uint32
 	// KeepOwner gives what the guest makes to Root's owner.
 	KeepOwner bool
+	// Local lists the subfolders that are served empty, for the guest to mount on.
+	Local []string
+	// Git, unless nil, keeps git's hooks and settings from the guest. The server
+	// fills in its Root and Made.
+	Git *gitguard.Options
 }
 
 // Server serves one folder on one connection.
 type Server struct {
 	Options
 	owner unix.Stat_t
+	guard *gitguard.Guard // nil if nothing is guarded
+	pins  *pin            // nil if nothing is local
+	// nowhere is a deleted folder, which stands for each pin that shows nothing.
+	nowhere int
 
 	mu      sync.Mutex
 	files   map[*file]uint64 // what the sentry holds, numbered from the oldest
@@ -46,6 +59,13 @@ func Serve(socket *unet.Socket, opts Options) (*Server, error) {
 	s := &Server{Options: opts, files: map[*file]uint64{}}
 	if err := unix.Fstat(opts.Root, &s.owner); err != nil {
 		return nil, os.NewSyscallError("fstat", err)
+	}
+	if git := opts.Git; git != nil {
+		git.Root, git.Made = opts.Root, s.giveToOwner
+		s.guard = gitguard.New(*git)
+	}
+	if err := s.setLocal(opts.Local); err != nil {
+		return nil, err
 	}
 	server := lisafs.NewServer()
 	conn, err := server.CreateConnection(socket, "/", lisafs.ConnectionOpts{
@@ -64,7 +84,7 @@ func (s *Server) Mount(conn *lisafs.Connection, node *lisafs.Node) (*lisafs.Cont
 	if err != nil {
 		return nil, lisafs.Statx{}, -1, err
 	}
-	stat, err := statOf(fd)
+	stat, err := s.statOf(fd)
 	donated := -1
 	if err == nil && s.Direct {
 		donated, err = s.reopen(fd, unix.O_RDONLY)
@@ -74,7 +94,7 @@ func (s *Server) Mount(conn *lisafs.Connection, node *lisafs.Node) (*lisafs.Cont
 		return nil, lisafs.Statx{}, -1, err
 	}
 	node.IncRef()
-	return s.newFile(conn, node, fd, stat).FD(), stat, donated, nil
+	return s.newFile(conn, node, fd, s.pins, stat).FD(), stat, donated, nil
 }
 
 // MaxMessageSize implements lisafs.ConnectionImpl.
@@ -117,10 +137,10 @@ func openAt(dir int, name string, flags int, mode uint32) (int, error) {
 	return fd, err
 }
 
-// statOf describes fd as the guest is to see it, so with no owner but root.
-func statOf(fd int) (lisafs.Statx, error) { return statAt(fd, "") }
+// statOf describes fd as the guest is to see it.
+func (s *Server) statOf(fd int) (lisafs.Statx, error) { return s.statAt(fd, "") }
 
-func statAt(dir int, name string) (lisafs.Statx, error) {
+func (s *Server) statAt(dir int, name string) (lisafs.Statx, error) {
 	var st unix.Statx_t
 	if err := unix.Statx(dir, name, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &st); err != nil {
 		return lisafs.Statx{}, err
@@ -133,6 +153,7 @@ func statAt(dir int, name string) (lisafs.Statx, error) {
 	}
 	return lisafs.Statx{
 		Mask: st.Mask, Mode: st.Mode, Nlink: st.Nlink, Ino: st.Ino, Size: st.Size, Blksize: st.Blksize, Blocks: st.Blocks,
+		UID: s.GuestOwner, GID: s.GuestOwner,
 		DevMajor: st.Dev_major, DevMinor: st.Dev_minor, RdevMajor: st.Rdev_major, RdevMinor: st.Rdev_minor,
 		Atime: at(st.Atime), Btime: at(st.Btime), Ctime: at(st.Ctime), Mtime: at(st.Mtime),
 	}, nil
