@@ -59,7 +59,7 @@ func serveFiles(st *link.Stream, req *link.Files, reply *link.Reply) (err error)
 		return c.pack()
 	case link.FileUnpack:
 		defer widen()()
-		tally, err := tree.Unpack(c.input(), c.path, tree.Options{Top: string(req.Top), Owner: c.owner, Trusted: true})
+		tally, err := tree.Unpack(c.input(), c.path, tree.Options{Top: string(req.Top), Owner: c.owner, Trusted: true, Umask: new(fs.FileMode(umask))})
 		reply.Tally = new(link.Tally(tally))
 		return err
 	case link.FileWrite:
@@ -121,13 +121,12 @@ func describe(file string, follow bool) (*link.Entry, error) {
 }
 
 func (c *fileCall) list() error {
-	// With the slash, a named pipe is refused and not waited on.
-	dir, err := os.OpenRoot(c.path + "/")
+	dir, err := tree.OpenFolder(c.path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	names, err := tree.Names(dir)
+	names, err := dir.Names()
 	if err != nil {
 		return err
 	}
@@ -170,7 +169,12 @@ func (c *fileCall) read() error {
 func copyData(to io.Writer, from io.Reader) error {
 	buf := buffers.Get().(*[link.MaxMessage]byte)
 	defer buffers.Put(buf)
-	_, err := io.CopyBuffer(struct{ io.Writer }{to}, from, buf[:])
+	// Most files are small, and the others repay more threads and a larger buffer.
+	if n, err := io.CopyBuffer(to, io.LimitReader(from, link.BulkSize), buf[:]); err != nil || n < link.BulkSize {
+		return err
+	}
+	defer widen()()
+	_, err := io.CopyBuffer(to, from, make([]byte, link.BulkSize))
 	return err
 }
 
@@ -185,12 +189,12 @@ func (c *fileCall) write() error {
 	if err := c.makeFolders(parent, nil); err != nil {
 		return err
 	}
-	dir, err := os.OpenRoot(parent)
+	dir, err := tree.OpenFolder(parent)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	return tree.File{Mode: c.mode(), Owner: c.owner}.Write(dir, name, func(f *os.File) error { return copyData(f, c.input()) })
+	return tree.File{Mode: c.mode(), Owner: c.owner}.Write(dir, name, func(f io.Writer) error { return copyData(f, c.input()) })
 }
 
 // makeFolders makes dir and its parents, if they are missing. Only dir gets mode.

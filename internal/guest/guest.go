@@ -21,6 +21,8 @@ const (
 	consoleFD = 1
 )
 
+const umask = 0o022
+
 type guest struct {
 	children  *reaper
 	processes *processTable
@@ -47,6 +49,7 @@ func Run() error {
 	if err := unix.SetNonblock(linkFD, true); err != nil {
 		return err
 	}
+	unix.Umask(umask)
 	conn, err := link.OverSocket(os.NewFile(linkFD, "link"))
 	if err != nil {
 		return err

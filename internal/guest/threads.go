@@ -18,7 +18,7 @@ func widen() (narrow func()) {
 		widened.Lock()
 		defer widened.Unlock()
 		widened.calls += by
-		runtime.GOMAXPROCS(1 + 2*min(widened.calls, 2))
+		runtime.GOMAXPROCS(1 + 5*min(widened.calls, 1))
 	}
 	change(1)
 	return func() { change(-1) }

@@ -1,35 +1,48 @@
 package tree
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
 
 // folders is the open folders from the destination down to the latest entry.
 type folders struct {
-	open  []folder
+	open  []*folder
 	owner *Owner
 }
 
 type folder struct {
-	*os.Root
+	*Folder
 	name string
-	// A folder gets its mode and time when it is left, since it may be read-only, and
+	// A folder gets its mode and time at the end, since it may be read-only, and
 	// filling it changes its time.
 	mode     *fs.FileMode
 	modified time.Time
+	// users counts the walk and the jobs that are not done with it.
+	users atomic.Int32
 }
 
-func newFolders(root *os.Root, owner *Owner) *folders { return &folders{[]folder{{Root: root}}, owner} }
+func newFolders(root *Folder, owner *Owner) *folders {
+	f := &folders{owner: owner}
+	f.push(root, "")
+	return f
+}
 
-func (f *folders) root() *os.Root { return f.open[0].Root }
-func (f *folders) last() *folder  { return &f.open[len(f.open)-1] }
+func (f *folders) push(dir *Folder, name string) {
+	f.open = append(f.open, &folder{Folder: dir, name: name})
+	f.last().users.Add(1)
+}
+
+func (f *folders) root() *folder { return f.open[0] }
+func (f *folders) last() *folder { return f.open[len(f.open)-1] }
 
 // enter returns the folder at steps, making what is missing.
-func (f *folders) enter(steps []string) (*os.Root, error) {
+func (f *folders) enter(steps []string) (*folder, error) {
 	shared := 0
 	for shared < len(steps) && shared+1 < len(f.open) && f.open[shared+1].name == steps[shared] {
 		shared++
@@ -42,7 +55,7 @@ func (f *folders) enter(steps []string) (*os.Root, error) {
 			return nil, err
 		}
 	}
-	return f.last().Root, nil
+	return f.last(), nil
 }
 
 func (f *folders) descend(name string) error {
@@ -60,16 +73,16 @@ func (f *folders) descend(name string) error {
 	} else if !info.IsDir() {
 		return syscall.ENOTDIR
 	}
-	dir, err := parent.OpenRoot(name)
+	dir, err := parent.openFolder(name)
 	if err != nil {
 		return err
 	}
-	f.open = append(f.open, folder{Root: dir, name: name})
-	// OpenRoot follows a link, and a guest that shares this folder could have swapped one in.
-	if opened, err := dir.Stat("."); err != nil || !os.SameFile(info, opened) {
+	f.push(dir, name)
+	// That follows a link, and a guest that shares this folder could have swapped one in.
+	if opened, err := dir.self.Stat(); err != nil || !os.SameFile(info, opened) {
 		return syscall.ENOTDIR
 	}
-	if info.Mode().Perm()&0o700 != 0o700 && dir.Chmod(".", info.Mode()|0o700) == nil {
+	if info.Mode().Perm()&0o700 != 0o700 && dir.self.Chmod(info.Mode()|0o700) == nil {
 		f.last().mode = new(info.Mode())
 	}
 	return nil
@@ -80,10 +93,10 @@ func (f *folders) make(steps []string, mode fs.FileMode, modified time.Time) err
 	if err != nil {
 		return err
 	}
-	f.last().mode, f.last().modified = &mode, modified
+	dir.mode, dir.modified = &mode, modified
 	if mode&0o055 != 0o055 {
 		// What is private is so from the start.
-		return dir.Chmod(".", mode|0o700)
+		return dir.self.Chmod(mode | 0o700)
 	}
 	return nil
 }
@@ -91,14 +104,22 @@ func (f *folders) make(steps []string, mode fs.FileMode, modified time.Time) err
 // leave closes all but the first keep.
 func (f *folders) leave(keep int) (err error) {
 	for len(f.open) > keep {
-		dir := f.last()
-		if dir.mode != nil {
-			err = errors.Join(err, about(dir.name, dir.Chtimes(".", dir.modified, dir.modified)), about(dir.name, dir.Chmod(".", *dir.mode)))
-		}
-		_ = dir.Close()
-		f.open = f.open[:len(f.open)-1]
+		err, f.open = errors.Join(err, f.last().release()), f.open[:len(f.open)-1]
 	}
 	return err
+}
+
+func (f *folder) release() (err error) {
+	if f.users.Add(-1) > 0 {
+		return nil
+	}
+	if !f.modified.IsZero() {
+		err = f.setModified(".", f.modified)
+	}
+	if f.mode != nil {
+		err = cmp.Or(err, f.self.Chmod(*f.mode))
+	}
+	return about(f.name, cmp.Or(err, f.Close()))
 }
 
 func (f *folders) close() error { return f.leave(0) }

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -38,7 +39,7 @@ func Top(source string) string {
 
 // Source is a file, link or folder that is ready to be packed.
 type Source struct {
-	parent    *os.Root
+	parent    *Folder
 	name, top string
 }
 
@@ -58,7 +59,7 @@ func Open(source string, follow bool) (*Source, error) {
 	if s.name = name; name == "" || name == ".." {
 		dir, s.name = source+"/", "."
 	}
-	s.parent, err = os.OpenRoot(dir + ".")
+	s.parent, err = OpenFolder(dir + ".")
 	return s, err
 }
 
@@ -69,7 +70,7 @@ func (s *Source) Close() error { return s.parent.Close() }
 func (s *Source) Pack(w io.Writer) error {
 	buffered := bufio.NewWriterSize(w, bufferSize)
 	p := &packer{tar: tar.NewWriter(buffered), buf: make([]byte, bufferSize), linked: map[inode]string{}}
-	if err := p.add(s.parent, s.name, s.top, 0); err != nil {
+	if err := p.add(s.parent, look(s.parent, s.name), s.top, 0); err != nil {
 		return err
 	}
 	return errors.Join(p.tar.Close(), buffered.Flush())
@@ -84,90 +85,135 @@ type packer struct {
 	linked map[inode]string
 }
 
-// add stores name in dir under the name as.
-func (p *packer) add(dir *os.Root, name, as string, depth int) error {
-	info, err := dir.Lstat(name)
-	if errors.Is(err, fs.ErrNotExist) && depth > 0 || err == nil && info.Mode().Type() == fs.ModeSocket {
-		return nil
+// found is what can be learned of an entry before its turn comes.
+type found struct {
+	name, target string
+	info         fs.FileInfo
+	small        *[smallFile]byte // a small file's contents
+	err          error
+}
+
+var errShrank = errors.New("it shrank while it was being read")
+
+func look(dir *Folder, name string) (f found) {
+	f.name = name
+	switch f.info, f.err = dir.Lstat(name); {
+	case f.err != nil:
+	case f.info.Mode().Type() == fs.ModeSymlink:
+		f.target, f.err = dir.Readlink(name)
+	case f.info.Mode().IsRegular() && f.info.Size() <= smallFile:
+		f.small = smallBuffers.Get().(*[smallFile]byte)
+		f.err = read(dir, name, func(r io.Reader) error {
+			_, err := io.ReadFull(r, f.small[:f.info.Size()])
+			return err
+		})
 	}
-	var target string
-	if err == nil && info.Mode().Type() == fs.ModeSymlink {
-		target, err = dir.Readlink(name)
-	}
+	return f
+}
+
+func read(dir *Folder, name string, use func(io.Reader) error) error {
+	f, err := dir.open(name, os.O_RDONLY, 0)
 	if err != nil {
-		return about(as, err)
+		return err
 	}
-	header, err := tar.FileInfoHeader(unnamedOwners{info}, target)
+	defer func() { _ = f.Close() }()
+	if err = use(f); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errShrank
+	}
+	return err
+}
+
+// add stores f, which is in dir, under the name as.
+func (p *packer) add(dir *Folder, f found, as string, depth int) error {
+	if errors.Is(f.err, fs.ErrNotExist) && depth > 0 || f.err == nil && f.info.Mode().Type() == fs.ModeSocket {
+		return nil
+	} else if f.err != nil {
+		return about(as, f.err)
+	}
+	header, err := tar.FileInfoHeader(unnamedOwners{f.info}, f.target)
 	if err != nil {
 		return about(as, err)
 	}
 	header.Name, header.ModTime = as, header.ModTime.Truncate(time.Second)
 	switch {
-	case info.IsDir():
+	case f.info.IsDir():
 		header.Name += "/"
-		return p.addFolder(dir, name, header, depth)
-	case info.Mode().IsRegular():
-		return about(as, p.addFile(dir, name, header, info.Sys().(*syscall.Stat_t)))
+		return p.addFolder(dir, f.name, header, depth)
+	case f.info.Mode().IsRegular():
+		return about(as, p.addFile(dir, f, header))
 	}
 	return p.tar.WriteHeader(header)
 }
 
-func (p *packer) addFile(dir *os.Root, name string, header *tar.Header, st *syscall.Stat_t) error {
-	if id := (inode{st.Dev, st.Ino}); st.Nlink > 1 {
+func (p *packer) addFile(dir *Folder, f found, header *tar.Header) error {
+	if st := f.info.Sys().(*syscall.Stat_t); st.Nlink > 1 {
+		id := inode{st.Dev, st.Ino}
 		if first, seen := p.linked[id]; seen {
 			header.Typeflag, header.Linkname, header.Size = tar.TypeLink, first, 0
 			return p.tar.WriteHeader(header)
 		}
 		p.linked[id] = header.Name
 	}
-	// It may have become a named pipe since it was looked at.
-	f, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
 	if err := p.tar.WriteHeader(header); err != nil {
 		return err
+	} else if f.small != nil {
+		defer smallBuffers.Put(f.small)
+		_, err = p.tar.Write(f.small[:header.Size])
+		return err
 	}
-	n, err := io.CopyBuffer(p.tar, io.LimitReader(f, header.Size), p.buf)
-	if err == nil && n < header.Size {
-		err = errors.New("it shrank while it was being read")
-	}
-	return err
+	return read(dir, f.name, func(r io.Reader) error {
+		n, err := io.CopyBuffer(p.tar, io.LimitReader(r, header.Size), p.buf)
+		if err == nil && n < header.Size {
+			return errShrank
+		}
+		return err
+	})
 }
 
-func (p *packer) addFolder(parent *os.Root, name string, header *tar.Header, depth int) error {
+func (p *packer) addFolder(parent *Folder, name string, header *tar.Header, depth int) error {
 	if depth >= maxDepth {
 		return errTooDeep
 	}
-	dir, err := parent.OpenRoot(name)
+	dir, err := parent.openFolder(name)
 	if err != nil {
 		return about(header.Name, err)
 	}
 	defer func() { _ = dir.Close() }()
-	names, err := Names(dir)
+	names, err := dir.Names()
 	if err != nil {
 		return about(header.Name, err)
 	}
 	if err := p.tar.WriteHeader(header); err != nil {
 		return err
 	}
-	for _, child := range names {
-		if err := p.add(dir, child, header.Name+child, depth+1); err != nil {
-			return err
+	// Each folder on the way down holds a batch, so deep ones get small batches.
+	for batch := range slices.Chunk(names, max(1, workers*ahead/max(1, depth/4))) {
+		for _, child := range lookAtAll(dir, batch) {
+			if err := p.add(dir, child, header.Name+child.name, depth+1); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// Names returns the names in a folder, sorted.
-func Names(dir *os.Root) ([]string, error) {
-	f, err := dir.Open(".")
-	if err != nil {
-		return nil, err
+func lookAtAll(dir *Folder, names []string) []found {
+	all := make([]found, len(names))
+	var looking sync.WaitGroup
+	for first := range min(workers, len(names)) {
+		looking.Go(func() {
+			for i := first; i < len(names); i += workers {
+				all[i] = look(dir, names[i])
+			}
+		})
 	}
-	defer func() { _ = f.Close() }()
-	names, err := f.Readdirnames(0)
+	looking.Wait()
+	return all
+}
+
+// Names returns the names in the folder, sorted. It can be called once.
+func (f *Folder) Names() ([]string, error) {
+	names, err := f.self.Readdirnames(0)
 	slices.Sort(names)
 	return names, err
 }

@@ -3,6 +3,8 @@ package tree
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +25,8 @@ type Options struct {
 	Owner *Owner
 	// Trusted keeps setuid and setgid, and lets the destination itself be a link.
 	Trusted bool
+	// Umask is as in File.
+	Umask *fs.FileMode
 }
 
 // Tally counts what was made, and the devices and pipes that were not.
@@ -33,6 +37,7 @@ type unpacker struct {
 	Tally
 	buf     []byte
 	folders *folders
+	crew    *crew
 	// rename is the name that Top takes, or empty if Top is dropped.
 	rename string
 }
@@ -40,11 +45,13 @@ type unpacker struct {
 // Unpack makes what the tar holds at dest. Whatever the tar says, it changes nothing
 // outside dest, and follows no link inside it.
 func Unpack(r io.Reader, dest string, opts Options) (Tally, error) {
-	u := &unpacker{Options: opts, buf: make([]byte, bufferSize)}
+	u := &unpacker{Options: opts, buf: make([]byte, bufferSize), crew: newCrew()}
 	// A large read passes this buffer by.
 	buffered := bufio.NewReaderSize(r, 32<<10)
 	archive := tar.NewReader(buffered)
 	err := u.unpack(archive, dest)
+	// A job's failure says which file it was about.
+	err = cmp.Or(u.crew.dismiss(), err)
 	if u.folders != nil {
 		err = errors.Join(err, u.folders.close())
 	}
@@ -110,7 +117,7 @@ func (u *unpacker) place(dest string, topIsFolder bool) error {
 		dir, u.rename = filepath.Split(strings.TrimRight(dest, "/"))
 		dir += "."
 	}
-	root, err := os.OpenRoot(dir)
+	root, err := OpenFolder(dir)
 	if err == nil {
 		u.folders = newFolders(root, u.Owner)
 	}
@@ -158,32 +165,53 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 	if err != nil {
 		return err
 	}
-	switch header.Typeflag {
-	case tar.TypeReg, tar.TypeGNUSparse:
-		err = File{&mode, u.Owner}.Write(dir, name, func(f *os.File) error {
-			n, err := io.CopyBuffer(struct{ io.Writer }{f}, contents, u.buf)
-			u.Bytes += n
+	write := func(from io.Reader, buf []byte) error {
+		err := File{&mode, u.Owner, u.Umask}.Write(dir.Folder, name, func(f io.Writer) error {
+			_, err := io.CopyBuffer(f, from, buf)
 			return err
 		})
-		if err == nil {
-			err = dir.Chtimes(name, header.ModTime, header.ModTime)
+		if err != nil {
+			return err
 		}
-	case tar.TypeSymlink:
-		err = replace(dir, name, func(name string, _ fs.FileInfo) error { return dir.Symlink(header.Linkname, name) })
-		if err == nil && u.Owner != nil {
-			err = dir.Lchown(name, u.Owner.UID, u.Owner.GID)
-		}
-	case tar.TypeLink:
-		err = u.link(dir, steps, header.Linkname)
-	default:
+		return dir.setModified(name, header.ModTime)
+	}
+	regular := header.Typeflag == tar.TypeReg || header.Typeflag == tar.TypeGNUSparse
+	if !regular && header.Typeflag != tar.TypeSymlink && header.Typeflag != tar.TypeLink {
 		u.Skipped++
 		return nil
 	}
-	u.Files++
+	if u.Files++; regular {
+		u.Bytes += header.Size
+	}
+	if regular && header.Size <= smallFile {
+		buf := smallBuffers.Get().(*[smallFile]byte)
+		if _, err := io.ReadFull(contents, buf[:header.Size]); err != nil {
+			return err
+		}
+		dir.users.Add(1)
+		return u.crew.add(name, func() error {
+			defer smallBuffers.Put(buf)
+			err := write(bytes.NewReader(buf[:header.Size]), nil)
+			return cmp.Or(about(header.Name, err), dir.release())
+		})
+	}
+	// This may replace, or be another name of, a file that is still being written.
+	switch err := u.crew.wait(); {
+	case err != nil:
+		return err
+	case regular:
+		return write(contents, u.buf)
+	case header.Typeflag == tar.TypeLink:
+		return u.link(dir.Folder, steps, header.Linkname)
+	}
+	err = replace(dir.Folder, name, func(name string, _ fs.FileInfo) error { return dir.Symlink(header.Linkname, name) })
+	if err == nil && u.Owner != nil {
+		err = dir.Lchown(name, u.Owner.UID, u.Owner.GID)
+	}
 	return err
 }
 
-func (u *unpacker) link(dir *os.Root, steps []string, first string) error {
+func (u *unpacker) link(dir *Folder, steps []string, first string) error {
 	from, err := u.split(first)
 	if err != nil {
 		return fmt.Errorf("its other name: %w", err)

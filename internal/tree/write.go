@@ -1,7 +1,9 @@
 package tree
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -15,7 +17,7 @@ type Owner struct{ UID, GID int }
 // replace has create make name in dir. If the name is taken, create makes a draft, which
 // then takes the old one's place in one step. So a failure loses nothing, and nothing is
 // ever written through a link. create must fail if what it is to make exists.
-func replace(dir *os.Root, name string, create func(name string, old fs.FileInfo) error) error {
+func replace(dir *Folder, name string, create func(name string, old fs.FileInfo) error) error {
 	err := create(name, nil)
 	if !errors.Is(err, fs.ErrExist) {
 		return err
@@ -44,41 +46,36 @@ type File struct {
 	Mode *fs.FileMode
 	// Owner, if nil, is that of the file that it replaces, where that is allowed.
 	Owner *Owner
+	// Umask is the process's, if that is known. Most files then need no chmod.
+	Umask *fs.FileMode
 }
 
-// Write makes or replaces a file, whole or not at all, with what fill writes.
-func (spec File) Write(dir *os.Root, name string, fill func(*os.File) error) error {
+// Write makes or replaces a file in dir, whole or not at all, with what fill writes.
+func (spec File) Write(dir *Folder, name string, fill func(io.Writer) error) error {
 	return replace(dir, name, func(name string, old fs.FileInfo) error {
-		// O_NONBLOCK means nothing for a file, and spares Go four system calls.
-		f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
+		mode, owner := fs.FileMode(0o644), spec.Owner
+		if old != nil && old.Mode().IsRegular() {
+			st := old.Sys().(*syscall.Stat_t)
+			mode, owner = old.Mode().Perm(), cmp.Or(owner, &Owner{int(st.Uid), int(st.Gid)})
+		}
+		if spec.Mode != nil {
+			mode = *spec.Mode
+		}
+		f, err := dir.open(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 		if err != nil {
 			return err
 		}
-		if err = fill(f); err == nil {
-			err = spec.apply(f, old)
+		if err = fill(f); err == nil && owner != nil {
+			if err = f.chown(*owner); spec.Owner == nil {
+				err = nil
+			}
+		}
+		if err == nil && (spec.Umask == nil || mode != mode.Perm()&^*spec.Umask) {
+			err = f.chmod(mode)
 		}
 		if err = errors.Join(err, f.Close()); err != nil {
 			_ = dir.Remove(name)
 		}
 		return err
 	})
-}
-
-func (spec File) apply(f *os.File, old fs.FileInfo) error {
-	mode := fs.FileMode(0o644)
-	if old != nil && old.Mode().IsRegular() {
-		mode = old.Mode().Perm()
-		if st := old.Sys().(*syscall.Stat_t); spec.Owner == nil {
-			_ = f.Chown(int(st.Uid), int(st.Gid))
-		}
-	}
-	if spec.Owner != nil {
-		if err := f.Chown(spec.Owner.UID, spec.Owner.GID); err != nil {
-			return err
-		}
-	}
-	if spec.Mode != nil {
-		mode = *spec.Mode
-	}
-	return f.Chmod(mode)
 }
