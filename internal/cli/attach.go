@@ -1,14 +1,15 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -160,41 +161,39 @@ func (v *visit) obey(signals <-chan os.Signal) {
 }
 
 func (v *visit) readKeys() {
-	typed := make(chan []byte)
-	go func() {
-		defer close(typed)
-		for buf := make([]byte, 16<<10); ; {
-			n, err := os.Stdin.Read(buf)
-			if err != nil {
-				return
-			}
-			typed <- bytes.Clone(buf[:n])
-		}
-	}()
-	var keys screen.DetachKeys
-	var held <-chan time.Time
-	for {
-		var input []byte
-		detach := false
-		select {
-		case raw, open := <-typed:
-			const ctrlC = "\x03"
-			input, detach = keys.Filter(nil, raw)
-			detach = detach || !open || v.req.ReadOnly && string(raw) == ctrlC
-		case <-held:
-			input = keys.Flush(nil)
-		}
+	var (
+		mu   sync.Mutex
+		keys screen.DetachKeys
+	)
+	send := func(input []byte) {
 		if len(input) > 0 {
 			v.keys <- input
 		}
-		if detach {
-			// What was typed first should arrive, if it can.
-			time.AfterFunc(holdFor, func() { v.leave(errDetached) })
-			v.keys <- nil
-			return
-		}
-		if held = nil; keys.Holding() {
-			held = time.After(holdFor)
-		}
 	}
+	release := time.AfterFunc(holdFor, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		send(keys.Flush(nil))
+	})
+	for buf, detach := make([]byte, 16<<10), false; !detach; {
+		release.Stop()
+		mu.Lock()
+		if keys.Holding() {
+			release.Reset(holdFor)
+		}
+		mu.Unlock()
+		n, err := os.Stdin.Read(buf)
+		mu.Lock()
+		var input []byte
+		input, detach = keys.Filter(nil, buf[:n])
+		send(input)
+		mu.Unlock()
+		const ctrlC = "\x03"
+		detach = detach || err != nil || v.req.ReadOnly && string(buf[:n]) == ctrlC
+		// The key is sent from this thread, which is awake, before the next read holds it.
+		runtime.Gosched()
+	}
+	// What was typed first should arrive, if it can.
+	time.AfterFunc(holdFor, func() { v.leave(errDetached) })
+	v.keys <- nil
 }

@@ -96,7 +96,7 @@ func (s *session) reply() {
 		if len(replies) == 0 {
 			return
 		}
-		_, _ = io.input.Write(replies)
+		writeQuietly(io.input, replies)
 	}
 }
 
@@ -141,7 +141,7 @@ func (s *session) typed(v *viewer, input []byte) {
 	io := s.io
 	unlock()
 	if io != nil && len(input) > 0 {
-		_, _ = io.input.Write(input)
+		writeQuietly(io.input, input)
 	}
 }
 

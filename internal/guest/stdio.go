@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -148,7 +149,7 @@ func (s *stdio) feed(st *link.Stream) {
 		if err != nil || m.Kind == link.KindStdinEnd {
 			break
 		}
-		_, _ = s.input.Write(m.Data)
+		writeQuietly(s.input, m.Data)
 	}
 	if !s.terminal {
 		_ = s.input.Close()
@@ -184,14 +185,23 @@ func (s *stdio) pump(sink func(link.Kind, []byte), lasting bool) {
 }
 
 func (o output) copy(sink func(link.Kind, []byte), buf []byte) error {
-	for {
-		n, err := o.file.Read(buf)
+	// Every so often a read does wake the monitor, or a flood would have PID 1 to itself.
+	const quietReads = 8
+	for reads, n := 0, 0; ; reads++ {
+		read := readQuietly
+		if n > len(buf)/16 || reads%quietReads == quietReads-1 {
+			read = (*os.File).Read
+		}
+		var err error
+		n, err = read(o.file, buf)
 		if n > 0 {
 			sink(o.kind, buf[:n])
 		}
 		if err != nil {
 			return err
 		}
+		// What has been read goes on its way before the read that finds nothing.
+		runtime.Gosched()
 	}
 }
 

@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 )
 
@@ -101,6 +102,10 @@ func Serve(conn Conn, accept func(*Stream)) error {
 		}
 		if s != nil {
 			s.receive(p)
+		}
+		if !isLarge(p.data) {
+			// A key or a request is acted on before the read that finds nothing.
+			runtime.Gosched()
 		}
 	})
 	if s != nil {
