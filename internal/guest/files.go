@@ -80,7 +80,8 @@ func serveFiles(st *link.Stream, req *link.Files, reply *link.Reply) (err error)
 }
 
 func (c *fileCall) input() io.Reader {
-	return c.stream.Reader(link.KindStdin, func(link.Message) error { return nil })
+	c.stream.Widen()
+	return c.stream.Input()
 }
 
 // begin tells the host that the call is accepted, and returns where its data goes.

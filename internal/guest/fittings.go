@@ -3,6 +3,7 @@ package guest
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -25,7 +26,7 @@ Defaults env_keep += "DEBIAN_FRONTEND NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE BRO
 )
 
 // fit brings the guest's files into line with its host. It writes only what differs.
-func fit(f *link.Fittings) error {
+func fit(f *link.Fittings, certificates io.Reader) error {
 	if f == nil {
 		return nil
 	}
@@ -33,9 +34,13 @@ func fit(f *link.Fittings) error {
 	if f.Sudo {
 		sudo += sudoGrant
 	}
+	var err error
+	if f.TrustFollows {
+		err = trust.follow(f.TrustSum, certificates)
+	}
 	return errors.Join(
+		err,
 		setZone(f.Zone, f.ZoneData),
-		setTrust(f),
 		configure("/etc/apt/apt.conf.d/90lull", aptSettings),
 		configure("/etc/sudoers.d/lull", sudo),
 		installOpener(),

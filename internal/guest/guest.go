@@ -65,8 +65,8 @@ func (g *guest) serve(st *link.Stream) {
 	switch {
 	case err != nil:
 	case req.Setup != nil:
-		if reply.Version, reply.WantsTrust = link.Version, wantsTrust(req.Setup.Fittings); !reply.WantsTrust {
-			err = g.setup(req.Setup)
+		if reply.Version, reply.WantsTrust = link.Version, trust.wanted(req.Setup.Fittings); !reply.WantsTrust {
+			err = g.setup(req.Setup, st.Input())
 		}
 	case req.Exec != nil:
 		g.execs.RLock()

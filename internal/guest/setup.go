@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -18,7 +19,7 @@ const (
 	ownAddress = "127.0.1.1"
 )
 
-func (g *guest) setup(s *link.Setup) error {
+func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.tasks == nil {
@@ -40,7 +41,7 @@ func (g *guest) setup(s *link.Setup) error {
 	if err := nameHost(s.Hostname); err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)
 	}
-	if err := fit(s.Fittings); err != nil {
+	if err := fit(s.Fittings, certificates); err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)
 	}
 	if len(s.Main) > 0 && g.main == nil {

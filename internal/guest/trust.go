@@ -1,9 +1,12 @@
 package guest
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/maphash"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -11,96 +14,132 @@ import (
 	"lull/internal/link"
 )
 
-const (
-	// addedTrust holds the certificates that Lull put in the bundle, where
-	// update-ca-certificates finds them, and so that they can be taken out again.
-	addedTrust = "/usr/local/share/ca-certificates/lull-host.crt"
-	// trustStamp says which of the host's certificates the bundle had, and which bundle.
-	trustStamp = "/etc/ssl/lull-host.stamp"
-)
-
-func stampFor(f *link.Fittings) string {
-	var st unix.Stat_t
-	_ = unix.Stat(link.TrustBundle, &st)
-	return fmt.Sprintln(f.TrustSum, st.Size, st.Mtim.Nano())
+// trustFiles are where a guest keeps CA certificates.
+type trustFiles struct {
+	bundle string
+	// added holds those that Lull put in the bundle, where update-ca-certificates finds
+	// them, and so that they can be taken out again.
+	added string
+	// stamp names the host's certificates that the bundle has, and the bundle's size then.
+	stamp string
 }
 
-func wantsTrust(f *link.Fittings) bool {
-	if f == nil || f.TrustSum == "" || f.Trust != nil {
+var trust = trustFiles{link.TrustBundle, "/usr/local/share/ca-certificates/lull-host.crt", "/etc/ssl/lull-host.stamp"}
+
+func (t trustFiles) stampFor(sum string) string {
+	var st unix.Stat_t
+	_ = unix.Stat(t.bundle, &st)
+	return fmt.Sprintln(sum, st.Size)
+}
+
+func (t trustFiles) wanted(f *link.Fittings) bool {
+	if f == nil || f.TrustSum == "" || f.TrustFollows {
 		return false
 	}
-	stamp, _ := readSmallFile(trustStamp)
-	return string(stamp) != stampFor(f)
+	stamp, _ := readSmallFile(t.stamp)
+	return string(stamp) != t.stampFor(f.TrustSum)
 }
 
-func setTrust(f *link.Fittings) error {
-	if f.Trust == nil {
-		return nil
+// follow leaves the bundle with its own certificates and all of the host's, and none that
+// only an earlier host had. It streams, since a new sandbox waits for it and fresh memory is slow.
+func (t trustFiles) follow(sum string, host io.Reader) error {
+	if err := t.withdraw(); err != nil {
+		return err
 	}
-	old, err := readSmallFile(link.TrustBundle)
+	present := map[uint64]bool{}
+	if info, err := os.Stat(t.bundle); err != nil {
+		if err := putFile(t.bundle, nil); err != nil {
+			return err
+		}
+	} else if !info.Mode().IsRegular() {
+		return errors.New(t.bundle + " is not a regular file")
+	}
+	bundle, err := os.OpenFile(t.bundle, os.O_RDWR|os.O_APPEND|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
-	addedBefore, _ := readSmallFile(addedTrust)
-	bundle, added := mergeTrust(old, addedBefore, f.Trust)
-	if len(added) > 0 {
-		err = putFile(addedTrust, added)
-	}
-	if err == nil && !bytes.Equal(bundle, old) {
-		err = putFile(link.TrustBundle, bundle)
-	}
-	if err == nil && len(added) == 0 && len(addedBefore) > 0 {
-		err = os.Remove(addedTrust)
+	defer func() { _ = bundle.Close() }()
+	var added []byte
+	err = errors.Join(
+		eachCertificate(bundle, func(id uint64, _ []byte) { present[id] = true }),
+		eachCertificate(host, func(id uint64, text []byte) {
+			if !present[id] {
+				present[id], added = true, append(append(added, text...), '\n')
+			}
+		}),
+	)
+	if err == nil && len(added) > 0 {
+		if err = putFile(t.added, added); err == nil {
+			err = appendWhole(bundle, added)
+		}
 	}
 	if err != nil {
-		return errors.Join(errors.New("add the host's CA certificates"), err)
+		return err
 	}
-	return putFile(trustStamp, []byte(stampFor(f)))
+	return putFile(t.stamp, []byte(t.stampFor(sum)))
 }
 
-// mergeTrust returns the bundle without what was added before and with all that the
-// host trusts, and what that adds.
-func mergeTrust(old, addedBefore, host []byte) (bundle, added []byte) {
-	stale, present := map[string]bool{}, map[string]bool{}
-	for _, certificate := range certificates(addedBefore) {
-		stale[identity(certificate)] = true
-	}
-	bundle = old
-	for _, certificate := range certificates(old) {
-		if id := identity(certificate); stale[id] {
-			before, after, _ := bytes.Cut(bundle, certificate)
-			bundle = append(before[:len(before):len(before)], bytes.TrimLeft(after, "\r\n")...)
-		} else {
-			present[id] = true
+// appendWhole adds lines to f, or nothing: half a certificate spoils a bundle.
+func appendWhole(f *os.File, lines []byte) error {
+	size, err := f.Seek(0, io.SeekEnd)
+	if last := []byte{'\n'}; err == nil && size > 0 {
+		if _, err = f.ReadAt(last, size-1); last[0] != '\n' {
+			lines = append([]byte{'\n'}, lines...)
 		}
 	}
-	for _, certificate := range certificates(host) {
-		if id := identity(certificate); !present[id] {
-			present[id], added = true, append(append(added, bytes.ReplaceAll(certificate, []byte("\r"), nil)...), '\n')
-		}
+	if err != nil {
+		return err
 	}
-	if len(added) > 0 && len(bundle) > 0 && !bytes.HasSuffix(bundle, []byte("\n")) {
-		bundle = append(bundle[:len(bundle):len(bundle)], '\n')
+	if _, err = f.Write(lines); err != nil {
+		_ = f.Truncate(size)
 	}
-	return append(bundle[:len(bundle):len(bundle)], added...), added
+	return err
 }
 
-// certificates returns the PEM blocks in text that are certificates.
-func certificates(text []byte) (all [][]byte) {
+// withdraw takes out of the bundle what Lull added before.
+func (t trustFiles) withdraw() error {
+	added, _ := readSmallFile(t.added)
+	if len(added) == 0 {
+		return nil
+	}
+	bundle, err := readSmallFile(t.bundle)
+	if err != nil {
+		return err
+	}
+	_ = eachCertificate(bytes.NewReader(added), func(_ uint64, text []byte) {
+		bundle = bytes.Replace(bundle, append(bytes.Clone(text), '\n'), nil, 1)
+	})
+	if err := putFile(t.bundle, bundle); err != nil {
+		return err
+	}
+	return os.Remove(t.added)
+}
+
+var certificateSeed = maphash.MakeSeed()
+
+// eachCertificate gives each PEM certificate an id that its line breaks do not change.
+func eachCertificate(r io.Reader, each func(id uint64, text []byte)) error {
 	const begin, end = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
-	for {
-		stop := bytes.Index(text, []byte(end))
-		if stop < 0 {
-			return all
+	buf := buffers.Get().(*[link.MaxMessage]byte)
+	defer buffers.Put(buf)
+	parts := bufio.NewScanner(r)
+	parts.Buffer(buf[:], 16<<20)
+	parts.Split(func(data []byte, _ bool) (int, []byte, error) {
+		if i := bytes.Index(data, []byte(end)); i >= 0 {
+			return i + len(end), data[:i+len(end)], nil
 		}
-		if start := bytes.LastIndex(text[:stop], []byte(begin)); start >= 0 {
-			all = append(all, text[start:stop+len(end)])
+		return 0, nil, nil
+	})
+	var id maphash.Hash
+	id.SetSeed(certificateSeed)
+	for parts.Scan() {
+		if start := bytes.LastIndex(parts.Bytes(), []byte(begin)); start >= 0 {
+			id.Reset()
+			for line := range bytes.Lines(parts.Bytes()[start:]) {
+				_, _ = id.Write(bytes.TrimSpace(line))
+			}
+			each(id.Sum64(), parts.Bytes()[start:])
 		}
-		text = text[stop+len(end):]
 	}
-}
-
-// identity is the same for a certificate however its lines are broken.
-func identity(certificate []byte) string {
-	return string(bytes.ReplaceAll(bytes.ReplaceAll(certificate, []byte("\n"), nil), []byte("\r"), nil))
+	return parts.Err()
 }

@@ -71,9 +71,9 @@ type Fittings struct {
 	ZoneData []byte `json:"zone_data,omitempty"`
 	Sudo     bool   `json:"sudo,omitempty"`
 	// TrustSum names the host's CA certificates. A guest that lacks them does no
-	// more than reply WantsTrust, and the host repeats the Setup with Trust.
-	TrustSum string `json:"trust_sum,omitempty"`
-	Trust    []byte `json:"trust,omitempty"`
+	// more than reply WantsTrust, and the host repeats the Setup with them as its input.
+	TrustSum     string `json:"trust_sum,omitempty"`
+	TrustFollows bool   `json:"trust_follows,omitempty"`
 }
 
 // TrustBundle is the guest's file of CA certificates.
@@ -215,13 +215,15 @@ func ParseReply(m Message) (Reply, error) {
 	return reply, nil
 }
 
-// Call makes a call that has no traffic but its reply.
-func (s *Session) Call(ctx context.Context, req Request) (Reply, error) {
+// Call makes a call that has no traffic but its input, if any is given, and its reply.
+func (s *Session) Call(ctx context.Context, req Request, input ...byte) (Reply, error) {
 	st := s.Open()
 	defer st.Close()
 	defer context.AfterFunc(ctx, st.Close)()
 	// A failure to send shows in Recv.
-	_ = st.SendRequest(req)
+	if st.SendRequest(req) == nil && len(input) > 0 {
+		_, _ = st.Send(KindStdin, input), st.Send(KindStdinEnd, nil)
+	}
 	m, err := st.Recv()
 	if err != nil {
 		if ctx.Err() != nil {

@@ -90,8 +90,12 @@ func (w streamWriter) Write(p []byte) (int, error) {
 // Reader returns the data of the stream's messages of one kind. The first message
 // of another kind is given to end, whose error, or io.EOF, ends the data.
 func (st *Stream) Reader(kind Kind, end func(Message) error) io.Reader {
-	st.Widen()
 	return &streamReader{stream: st, kind: kind, end: end}
+}
+
+// Input returns the stream's KindStdin, up to a KindStdinEnd.
+func (st *Stream) Input() io.Reader {
+	return st.Reader(KindStdin, func(Message) error { return nil })
 }
 
 type streamReader struct {

@@ -23,7 +23,9 @@ const (
 // Log is the path of a log's folder. One goroutine at a time may append.
 type Log string
 
-func (l Log) segment(start int64) string { return filepath.Join(string(l), strconv.FormatInt(start, 10)) }
+func (l Log) segment(start int64) string {
+	return filepath.Join(string(l), strconv.FormatInt(start, 10))
+}
 
 func (l Log) starts() (starts []int64) {
 	entries, _ := os.ReadDir(string(l))

@@ -80,6 +80,7 @@ func (c *FileCall) Output() (io.Reader, error) {
 		_, err := link.ParseReply(m)
 		return c.explain(err)
 	}
+	c.stream.Widen()
 	m, err := c.stream.Recv()
 	if err != nil {
 		return nil, c.explain(err)

@@ -11,11 +11,8 @@ import (
 
 	"lull/api"
 	"lull/internal/engine"
-	"lull/internal/fittings"
-	"lull/internal/image"
 	"lull/internal/lifecycle"
 	"lull/internal/link"
-	"lull/internal/settings"
 	"lull/internal/store"
 )
 
@@ -184,42 +181,8 @@ func (op *operation) connect() error {
 	return nil
 }
 
-func (op *operation) setUp() error {
-	r := op.current()
-	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
-	if r.Workspace != "" {
-		setup.Share = &link.Share{Local: r.Local}
-	}
-	if r.RunsMain {
-		setup.Main = r.Command
-	}
-	trust := op.manager.fit(setup)
-	reply, err := op.call(link.Request{Setup: setup})
-	if err == nil && reply.WantsTrust {
-		setup.Fittings.Trust = trust
-		_, err = op.call(link.Request{Setup: setup})
-	}
-	return err
-}
-
-// fit adds to setup what a guest takes from its host, but for the certificates, which it returns.
-func (m *Manager) fit(setup *link.Setup) (trust []byte) {
-	f := &link.Fittings{Sudo: m.Settings.Bool(settings.Sudo)}
-	var err error
-	if f.Zone, f.ZoneData, err = fittings.Zone(m.Settings.Text(settings.TimeZone)); err != nil {
-		slog.Warn("read the time zone", "error", err)
-		f.Zone, f.ZoneData, _ = fittings.Zone(fittings.HostZone)
-	}
-	if f.TrustSum, trust = m.trust.Current(); f.TrustSum != "" {
-		// These two have lists of their own, and would not look in the system's.
-		setup.Env = append([]string{"NODE_EXTRA_CA_CERTS=" + link.TrustBundle, "REQUESTS_CA_BUNDLE=" + link.TrustBundle}, setup.Env...)
-	}
-	setup.Fittings = f
-	return trust
-}
-
 // call makes a request of the guest, and gives up if the machine dies.
-func (op *operation) call(req link.Request) (link.Reply, error) {
+func (op *operation) call(req link.Request, input ...byte) (link.Reply, error) {
 	ctx, cancel := context.WithCancelCause(op.ctx)
 	defer cancel(nil)
 	go func(died <-chan struct{}) {
@@ -229,7 +192,7 @@ func (op *operation) call(req link.Request) (link.Reply, error) {
 		case <-ctx.Done():
 		}
 	}(op.sandbox.machine.Done())
-	return op.sandbox.session.Call(ctx, req)
+	return op.sandbox.session.Call(ctx, req, input...)
 }
 
 // endSession fails the commands that are in flight.
