@@ -11,6 +11,7 @@ type HostStatus struct {
 	StartedAt   time.Time     `json:"started_at,omitzero"`
 	Sandboxes   map[State]int `json:"sandboxes" doc:"How many are in each state."`
 	MemoryBytes int64         `json:"memory_bytes" doc:"Held by all sandboxes."`
+	LastEvent   uint64        `json:"last_event" doc:"The serial of the latest event."`
 }
 
 // HostStopped sums up what a stopping host did.
@@ -21,8 +22,9 @@ type HostStopped struct {
 
 // Event is something that the host did.
 type Event struct {
-	Type EventType `json:"type"`
-	Time time.Time `json:"time"`
+	Serial uint64    `json:"serial" doc:"Counts this host's events from 1."`
+	Type   EventType `json:"type"`
+	Time   time.Time `json:"time"`
 
 	// For a transition.
 	ID     string `json:"id,omitempty"`

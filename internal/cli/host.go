@@ -59,7 +59,7 @@ func (a *app) stopHost(ctx context.Context) error {
 		return a.answer(result, "no host is running")
 	}
 	c, shown := a.connect(a.launcher.Existing), make(chan struct{})
-	events := follow(ctx, c, "")
+	events := follow(ctx, c)
 	go func() {
 		defer close(shown)
 		for event := range events {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -16,48 +17,67 @@ import (
 // quietFor is how long work may take before a terminal shows progress.
 const quietFor = 300 * time.Millisecond
 
-const lastEvents = 30 * time.Millisecond
-
 // watch runs work, showing on standard error what the host does for the sandbox
 // name meanwhile: every event with -v, and one changing line on a terminal.
 func watch[T any](ctx context.Context, a *app, name, doing string, work func() (T, error)) (T, error) {
-	if !a.verbose && (a.json || !isTerminal(os.Stderr)) {
-		return work()
-	}
-	watching, cancel := context.WithCancel(ctx)
-	shown := make(chan struct{})
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	if a.verbose {
-		events := follow(watching, a.host(), name)
-		go func() {
-			defer close(shown)
-			for event := range events {
-				note("%s", describeEvent(event))
-			}
-		}()
-	} else {
-		c := a.connect(a.launcher.Existing)
+		defer narrate(ctx, a.host(), name)()
+	} else if !a.json && isTerminal(os.Stderr) {
+		c, shown := a.connect(a.launcher.Existing), make(chan struct{})
 		go func() {
 			defer close(shown)
 			select {
 			case <-time.After(quietFor):
-				spin(watching, doing, follow(watching, c, name))
-			case <-watching.Done():
+				spin(ctx, doing, name, follow(ctx, c))
+			case <-ctx.Done():
 			}
 		}()
+		defer func() {
+			cancel()
+			<-shown
+		}()
 	}
-	result, err := work()
-	if a.verbose {
-		// The last events travel apart from the answer, and may be just behind it.
-		time.Sleep(lastEvents)
-	}
-	cancel()
-	<-shown
-	return result, err
+	return work()
 }
 
-// follow delivers the events about name, or about any sandbox if name is empty,
-// until ctx ends. Progress is a courtesy, so a failure only closes the channel.
-func follow(ctx context.Context, c *client.Client, name string) <-chan api.Event {
+// narrate prints the events about name. They travel apart from answers and may be behind
+// them, so finish waits for all that have happened by then.
+func narrate(ctx context.Context, c *client.Client, name string) (finish func()) {
+	events, last, done := follow(ctx, c), make(chan api.HostStatus, 1), make(chan struct{})
+	before, _ := c.Status(ctx)
+	go func() {
+		defer close(done)
+		for seen, until := uint64(0), uint64(math.MaxUint64); seen < until; {
+			select {
+			case now := <-last:
+				if until = now.LastEvent; now.PID != before.PID || now.LastEvent == before.LastEvent {
+					return
+				}
+			case event, open := <-events:
+				if !open {
+					return
+				} else if seen = event.Serial; concerns(event, name) {
+					note("%s", describeEvent(event))
+				}
+			}
+		}
+	}()
+	return func() {
+		now, _ := c.Status(ctx)
+		last <- now
+		<-done
+	}
+}
+
+// concerns reports whether an event is about name. Every event is about the empty name.
+func concerns(event api.Event, name string) bool {
+	return name == "" || event.Type == api.EventProgress || event.Name == name || event.ID == name
+}
+
+// follow delivers events until ctx ends. Progress is a courtesy, so a failure only closes the channel.
+func follow(ctx context.Context, c *client.Client) <-chan api.Event {
 	out := make(chan api.Event, 64)
 	events, err := c.Events(ctx, "")
 	go func() {
@@ -66,7 +86,7 @@ func follow(ctx context.Context, c *client.Client, name string) <-chan api.Event
 			var event api.Event
 			if event, err = events.Next(); err != nil {
 				_ = events.Close()
-			} else if name == "" || event.Type == api.EventProgress || event.Name == name || event.ID == name {
+			} else {
 				select {
 				case out <- event:
 				case <-ctx.Done():
@@ -78,7 +98,7 @@ func follow(ctx context.Context, c *client.Client, name string) <-chan api.Event
 }
 
 // spin keeps one line up to date until ctx ends, and then clears it.
-func spin(ctx context.Context, doing string, events <-chan api.Event) {
+func spin(ctx context.Context, doing, name string, events <-chan api.Event) {
 	const clearLine = "\r\x1b[K"
 	began, frames := time.Now().Add(-quietFor), []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
 	tick := time.NewTicker(100 * time.Millisecond)
@@ -100,7 +120,7 @@ func spin(ctx context.Context, doing string, events <-chan api.Event) {
 				events = nil
 			} else if event.Type == api.EventProgress {
 				doing = fmt.Sprintf("preparing the %s image, once: %s", event.Image, event.Message)
-			} else if event.Type == api.EventTransition {
+			} else if event.Type == api.EventTransition && concerns(event, name) {
 				doing = event.Name + " is " + strings.ReplaceAll(string(event.To), "_", " ")
 			}
 		}

@@ -92,7 +92,8 @@ type Spec struct {
 	// AllowGitHooks lets the guest write, in Workspace, what package gitguard would refuse.
 	AllowGitHooks bool
 	// Console receives the kernel's log and PID 1's output. It is open to read and
-	// write. The engine keeps it under MaxConsole bytes by dropping the oldest.
+	// write. The engine keeps it under MaxConsole bytes by dropping the oldest
+	// MaxConsole/2 at a time.
 	Console *os.File
 	// Step is told each timed step's name as the step begins.
 	Step func(name string)

@@ -81,14 +81,11 @@ func hostsWith(hosts, name string) string {
 // editFile replaces a small regular file if edit changes it. Anything else at
 // path is the user's doing, and is left alone.
 func editFile(path string, edit func(string) string) error {
-	var old []byte
-	if info, err := os.Lstat(path); err == nil {
-		if !info.Mode().IsRegular() || info.Size() > 1<<20 {
-			return nil
-		}
-		if old, err = os.ReadFile(path); err != nil {
-			return err
-		}
+	old, err := readAtOnce(path, unix.O_NOFOLLOW)
+	if errors.Is(err, errNotSmallFile) || errors.Is(err, unix.ELOOP) {
+		return nil
+	} else if err != nil {
+		return err
 	}
 	text := edit(string(old))
 	if text == string(old) {
@@ -108,13 +105,31 @@ func replaceFile(path string, data []byte) error {
 
 // readSmallFile reads a file that a program may have replaced with anything. One that
 // is missing is empty.
-func readSmallFile(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
+func readSmallFile(path string) ([]byte, error) { return readAtOnce(path, 0) }
+
+var errNotSmallFile = errors.New("it is not a small regular file")
+
+// readAtOnce makes four system calls to os.ReadFile's ten, and each start and wake waits for several.
+func readAtOnce(path string, flags int) (data []byte, err error) {
+	fd, err := unix.Open(path, flags|unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOENT) {
 		return nil, nil
+	} else if err == nil {
+		defer closeFDs(fd)
+		var st unix.Stat_t
+		if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Size > 16<<20 {
+			err = errNotSmallFile
+		}
+		for data = make([]byte, 0, min(st.Size, 16<<20)); err == nil && len(data) < cap(data); {
+			var n int
+			if n, err = unix.Read(fd, data[len(data):cap(data)]); n <= 0 {
+				break
+			}
+			data = data[:len(data)+n]
+		}
 	}
-	if err != nil || !info.Mode().IsRegular() || info.Size() > 16<<20 {
-		return nil, fmt.Errorf("%s is not a small regular file", path)
+	if err != nil {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 	}
-	return os.ReadFile(path)
+	return data, nil
 }

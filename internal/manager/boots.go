@@ -14,6 +14,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"lull/api"
+	"lull/internal/engine"
 	"lull/internal/lifecycle"
 	"lull/internal/settings"
 	"lull/internal/store"
@@ -134,8 +135,9 @@ func (t *tail) copyNew(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// A file that has shrunk dropped its older half, and what is left has been seen.
-	t.offset = min(t.offset, info.Size())
+	if info.Size() < t.offset {
+		t.offset = min(max(0, t.offset-engine.MaxConsole/2), info.Size())
+	}
 	n, err := io.Copy(w, io.NewSectionReader(f, t.offset, info.Size()-t.offset))
 	t.offset += n
 	return err

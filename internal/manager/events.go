@@ -14,12 +14,15 @@ const eventBacklog = 1024
 
 type events struct {
 	mu          sync.Mutex
+	serial      uint64
 	subscribers map[chan api.Event]string // to the id that each follows, or ""
 }
 
 func (e *events) publish(event api.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.serial++
+	event.Serial = e.serial
 	for ch, id := range e.subscribers {
 		if id != "" && event.ID != "" && event.ID != id {
 			continue
@@ -54,6 +57,13 @@ func (e *events) subscribe(ctx context.Context, id string, first ...api.Event) <
 		}
 	})
 	return ch
+}
+
+// LastEvent returns the serial of the latest event.
+func (m *Manager) LastEvent() uint64 {
+	m.events.mu.Lock()
+	defer m.events.mu.Unlock()
+	return m.events.serial
 }
 
 // Events follows one sandbox, or all if ref is empty, and the progress of images.

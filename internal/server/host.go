@@ -20,7 +20,7 @@ func (s *server) routeHost() {
 	m := s.manager
 	route(s, call("host-status", http.MethodGet, "/host", "Describe the host"), func(ctx context.Context, _ *struct{}) (api.HostStatus, error) {
 		status := s.host.Status()
-		status.Sandboxes = map[api.State]int{}
+		status.Sandboxes, status.LastEvent = map[api.State]int{}, m.LastEvent()
 		for _, sandbox := range m.List(ctx, false) {
 			status.Sandboxes[sandbox.State]++
 			status.MemoryBytes += sandbox.MemoryBytes

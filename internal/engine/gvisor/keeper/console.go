@@ -8,7 +8,7 @@ import (
 )
 
 // console appends to a file that starts empty. When the file would pass limit, its
-// older half is dropped.
+// first limit/2 bytes are dropped.
 type console struct {
 	file  *os.File
 	limit int64
@@ -23,7 +23,7 @@ func (c *console) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.size+int64(len(data)) > c.limit {
-		c.size, _ = io.Copy(io.NewOffsetWriter(c.file, 0), io.NewSectionReader(c.file, c.size-c.limit/2, c.limit/2))
+		c.size, _ = io.Copy(io.NewOffsetWriter(c.file, 0), io.NewSectionReader(c.file, c.limit/2, c.size-c.limit/2))
 		_ = c.file.Truncate(c.size)
 	}
 	n, _ := c.file.WriteAt(data, c.size)

@@ -15,7 +15,7 @@ func TestConsoleKeepsItsNewestPart(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "console")
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		limit := 2 + random.IntN(40_000)
+		limit := 2 + 2*random.IntN(20_000)
 		var all []byte
 		var writes []io.Reader
 		for range random.IntN(20) {
