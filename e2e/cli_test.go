@@ -95,7 +95,7 @@ func TestFolderIsCheckedAtEachStartAndWake(t *testing.T) {
 func TestNewPicksEverything(t *testing.T) {
 	w := newWorld(t)
 	w.onHost("mkdir -p lull-workspaces/lab-sandbox-2; touch lull-workspaces/lab-sandbox-2/file")
-	Contains(t, w.lull("new"), "lab-sandbox · lab · "+w.dir+"/lull-workspaces/lab-sandbox\n", "lull exec -it lab-sandbox -- bash")
+	Contains(t, w.lull("new"), "lab-sandbox · lab · "+w.dir+"/lull-workspaces/lab-sandbox\n", "lull attach lab-sandbox")
 	answer := decode[map[string]any](w, "new")
 	Equal(t, fmt.Sprint(len(answer), answer["name"], " ", answer["image"], " ", answer["state"]), "6lab-sandbox-3 lab running")
 	w.sh("lab-sandbox-3", "touch made")

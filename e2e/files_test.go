@@ -60,9 +60,21 @@ func TestCopyMistakes(t *testing.T) {
 	w.refused(2, words("cp folder other"), "exactly one side")
 	w.refused(2, words("cp a:file a:other"), "exactly one side")
 	w.lull("cp", "a:link", "out")
-	w.lull("cp", "a:file", "out")
-	Equal(t, w.onHost("cat out precious"), "text\nprecious")
+	w.refused(1, words("cp a:file out"), "out: it is a link")
+	Equal(t, w.onHost("test -L out; cat precious"), "precious")
 	Equal(t, strings.Contains(w.lull("files", "a"), "\x1b"), false)
+}
+
+func TestCopyOfARepositoryIntoTheSharedFolder(t *testing.T) {
+	w := newWorld(t)
+	w.lull("create", "a", "--workspace", "shared")
+	w.sh("a", "cd /tmp; git init -q repository; cd repository; touch f; git add f; git -c user.name=a -c user.email=a@localhost commit -qm first")
+	w.lull("cp", "a:/tmp/repository", ".")
+	for range 2 {
+		w.lull("cp", "repository", "a:")
+	}
+	w.onHost("diff -r repository shared/repository; touch repository/.git/hooks/pre-commit")
+	w.refused(1, words("cp repository a:"), "hooks/pre-commit: permission denied", "lull console a")
 }
 
 func TestFileCalls(t *testing.T) {

@@ -153,6 +153,7 @@ func TestSeveralViewers(t *testing.T) {
 	w.lull("hibernate", "a")
 	watcher.press("x")
 	watcher.detach()
+	w.eventually("the watcher is not counted", func() bool { return decode[[]api.Process](w, "sessions", "a")[0].Viewers == 2 })
 	w.is("a", api.Hibernated, "user_hibernate")
 
 	w.lull("sessions", "a", "restart", "shell")
@@ -173,16 +174,21 @@ func TestAFloodEndsOnTheRightScreenAndWaitsForNobody(t *testing.T) {
 	term := w.onTerminal("attach", "a")
 	term.shows("root@a")
 	before := w.inspect("a").MemoryBytes
-	term.press("seq 20000000; echo $((1+1))done\r")
-	term.shows("20000000\n2done")
+	term.press("seq 10000000; echo $((1+1))done\r")
+	term.eventually("the flood ends", func() bool {
+		term.mu.Lock()
+		defer term.mu.Unlock()
+		return strings.Contains(term.screen.Text(), "10000000\n2done")
+	})
+	term.shows("9996000\n")
 	var last strings.Builder
-	for n := 20000000 - 4000; n <= 20000000; n++ {
+	for n := 10000000 - 4000; n <= 10000000; n++ {
 		fmt.Fprintln(&last, n)
 	}
 	Equal(t, strings.Contains(term.text(), last.String()), true)
 	Equal(t, strings.Contains(w.lull("screen", "a", "--scrollback"), last.String()), true)
-	if grew := w.inspect("a").MemoryBytes - before; grew > 80<<20 {
-		t.Fatal("170 MB of output took", grew>>20, "MiB")
+	if grew := w.inspect("a").MemoryBytes - before; grew > 40<<20 {
+		t.Fatal("80 MB of output took", grew>>20, "MiB")
 	}
 	cancel()
 	_, _ = dead.Wait(ctx, io.Discard, io.Discard)

@@ -24,7 +24,7 @@ type terminal struct {
 	closed chan struct{}
 
 	mu          sync.Mutex
-	all, unread string
+	all, unread string // of the first 64 KiB
 	screen      *screen.Terminal
 }
 
@@ -42,7 +42,9 @@ func (w *world) onTerminalOf(cols, rows int, args ...string) *terminal {
 		for n, err := 0, error(nil); err == nil; {
 			n, err = term.master.Read(buf)
 			term.mu.Lock()
-			term.all, term.unread = term.all[max(0, len(term.all)-1<<16):]+string(buf[:n]), term.unread[max(0, len(term.unread)-1<<16):]+string(buf[:n])
+			if len(term.all) < 1<<16 {
+				term.all, term.unread = term.all+string(buf[:n]), term.unread+string(buf[:n])
+			}
 			_, replies := term.screen.Feed(buf[:n])
 			if strings.Contains(string(buf[:n]), "52;c;?") {
 				replies = append(replies, "\x1b]52;c;"+clipboardSecret+"\a\n"...)

@@ -167,8 +167,3 @@ func (s *session) addViewer(size link.Size, since uint64) *viewer {
 func (s *session) removeViewer(v *viewer) {
 	s.viewers = slices.DeleteFunc(s.viewers, func(other *viewer) bool { return other == v })
 }
-
-func (s *session) countViewers(change int) {
-	s.process.status.Viewers += change
-	s.process.table.news()
-}

@@ -97,7 +97,6 @@ func (t *processTable) attach(st *link.Stream, req *link.Attach) (*link.Exit, er
 	defer func() {
 		unlock := s.lock()
 		s.removeViewer(v)
-		s.countViewers(-1)
 		unlock()
 		// Keys that came just before the viewer left still count.
 		if st.Abandoned() {
@@ -148,7 +147,6 @@ func (s *session) join(req *link.Attach) (*viewer, error) {
 		v.pending = append(v.pending, screen.ColorQuery...)
 	}
 	s.fit(v)
-	s.countViewers(1)
 	return v, nil
 }
 

@@ -115,8 +115,7 @@ type Status struct {
 	Started  int64  `json:"started,omitempty"`
 	Ended    int64  `json:"ended,omitempty"`
 
-	Size    Size `json:"size,omitzero"`
-	Viewers int  `json:"viewers,omitempty"`
+	Size Size `json:"size,omitzero"`
 	// Changed means that its screen has changed since it was last reported.
 	Changed bool `json:"changed,omitempty"`
 }

@@ -108,6 +108,9 @@ func (c *FileCall) explain(err error) error {
 	}
 	if failure.Code == api.CodeNoSpace {
 		failure.Hint = noSpaceHint
+	} else if refusal.Errno == syscall.EACCES {
+		// Only the shared folder refuses root.
+		failure.Hint = "lull console " + c.sandbox
 	}
 	return failure
 }

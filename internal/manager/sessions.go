@@ -106,7 +106,7 @@ func (m *Manager) Attach(ctx context.Context, ref string, req api.AttachRequest,
 	attach := &link.Attach{ID: p.ID, Size: link.Size(size), ReadOnly: req.ReadOnly, NoScrollback: req.NoScrollback, Claim: started}
 	return &Stream{
 		Session: p.Request.Name, manager: m, sandbox: s, actor: actor, terminal: true, noInput: req.ReadOnly, guardStdout: true, guardStderr: true,
-		stream: openCall(ctx, session, link.Request{Attach: attach}),
+		stream: openCall(ctx, session, link.Request{Attach: attach}), leave: s.roster.AddViewer(p),
 	}, nil
 }
 

@@ -24,6 +24,7 @@ type Stream struct {
 	guardStdout, guardStderr bool
 	timeout                  time.Duration
 	stream                   *link.Stream
+	leave                    func() // for a session
 }
 
 // Output is where a Stream's output goes.
@@ -81,7 +82,11 @@ func (st *Stream) Redraw() {
 }
 
 // Close lets go. A command that is still running gets SIGHUP; a session runs on.
-func (st *Stream) Close() { st.stream.Close() }
+func (st *Stream) Close() {
+	if st.stream.Close(); st.leave != nil {
+		st.leave()
+	}
+}
 
 var errTimedOutDozing = errors.New("timed out while dozing")
 

@@ -123,7 +123,7 @@ func (r *Roster) noteStatus(f *feed, s link.Status) {
 	if s.Exit != nil {
 		e.ExitCode = &s.Exit.Code
 	}
-	if e.viewers, e.unsaved = s.Viewers, true; !e.State.Alive() {
+	if e.unsaved = true; !e.State.Alive() {
 		e.closeLog()
 	}
 	if r.saving == nil {

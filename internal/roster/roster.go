@@ -152,6 +152,19 @@ func (r *Roster) Add(req api.ProcessRequest, numbered bool) (p store.Process, di
 	return p, displaced, nil
 }
 
+// AddViewer counts a viewer of p until leave is first called.
+func (r *Roster) AddViewer(p store.Process) (leave func()) {
+	count := func(change int) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if e := r.byID(p.ID); e != nil {
+			e.viewers += change
+		}
+	}
+	count(1)
+	return sync.OnceFunc(func() { count(-1) })
+}
+
 // SetKilled records, durably where that matters, whether the user has killed p.
 func (r *Roster) SetKilled(p store.Process, killed bool) error {
 	r.mu.Lock()
@@ -222,7 +235,7 @@ func (r *Roster) Ended(observing bool) {
 	r.feed = nil
 	for _, e := range r.entries {
 		if e.closeLog(); e.State.Alive() {
-			e.State, e.PID, e.ExitCode, e.viewers, e.unsaved = api.ProcessStopped, 0, nil, 0, true
+			e.State, e.PID, e.ExitCode, e.unsaved = api.ProcessStopped, 0, nil, true
 		}
 	}
 	if !observing {

@@ -116,8 +116,10 @@ func TestLinksAreFollowedOnlyWhenAsked(t *testing.T) {
 	dir := t.TempDir() + "/"
 	sh(t, dir, "echo f > f; ln -s f l; echo precious > precious; ln -s precious planted; ln -s precious own")
 	Must(Unpack(packed(t, dir+"l", false), dir+"link", Options{Top: "l"}))
-	Must(Unpack(packed(t, dir+"l", true), dir+"planted", Options{Top: "l"}))
-	Equal(t, sh(t, dir, "readlink link; test ! -L planted; cat planted precious"), "f\nf\nprecious")
+	Must(Unpack(packed(t, dir+"l", true), dir+"file", Options{Top: "l"}))
+	_, err := Unpack(packed(t, dir+"f", false), dir+"planted", Options{Top: "f"})
+	Contains(t, fmt.Sprint(err), "it is a link")
+	Equal(t, sh(t, dir, "readlink link planted; test ! -L file; cat file precious"), "f\nprecious\nf\nprecious")
 	Must(Unpack(packed(t, dir+"f", false), dir+"own", Options{Top: "f", Trusted: true}))
 	Equal(t, sh(t, dir, "test -L own; cat precious"), "f")
 }

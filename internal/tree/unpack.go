@@ -90,11 +90,11 @@ func (u *unpacker) place(dest string, topIsFolder bool) error {
 	into := u.Top == "" || u.Top == Contents
 	info, err := os.Lstat(dest)
 	if err == nil && info.Mode().Type() == fs.ModeSymlink {
-		// An earlier copy may have put it there.
-		if target, err := filepath.EvalSymlinks(dest); err == nil && u.Trusted {
+		// An earlier copy may have put it there, and to replace it would be as wrong as to follow it.
+		if !u.Trusted {
+			return errors.New("it is a link; name what it leads to, or for a folder end it with /")
+		} else if target, err := filepath.EvalSymlinks(dest); err == nil {
 			return u.place(target, topIsFolder)
-		} else if info, err := os.Stat(dest); err == nil && info.IsDir() {
-			return errors.New("it is a link to a folder; to copy into that folder, end it with /")
 		}
 	}
 	dir := dest

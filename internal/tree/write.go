@@ -3,11 +3,12 @@ package tree
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"strconv"
+	"path"
 	"syscall"
 )
 
@@ -31,7 +32,8 @@ func replace(dir *Folder, name string, create func(name string, old fs.FileInfo)
 	case !old.Mode().IsRegular() && old.Mode().Type() != fs.ModeSymlink:
 		return errors.New("it is a device, a pipe or a socket, and is not replaced")
 	}
-	draft := ".lull-" + strconv.FormatUint(rand.Uint64(), 36)
+	// A folder that takes only some kinds of file takes this too.
+	draft := fmt.Sprintf(".lull-%x%.20s", rand.Uint64(), path.Ext(name))
 	if err := create(draft, old); err != nil {
 		return err
 	}
