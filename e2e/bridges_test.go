@@ -31,6 +31,8 @@ func TestLinksOpenOnTheHost(t *testing.T) {
 	dir := t.TempDir()
 	w := newWorld(t, desktop(dir)...)
 	w.lull("up", "a")
+	w.lull("run", "a", "-d", "xdg-open", "http://localhost/unseen")
+	w.logs("xdg-open", "nobody is attached")
 	events := Must(w.api.Events(w.ctx, "a"))
 	term := w.onTerminal("attach", "a")
 	term.shows("root@a")

@@ -49,10 +49,11 @@ func TestCopyMistakes(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a")
 	w.onHost("mkdir folder; head -c 20M /dev/zero > folder/large; echo precious > precious")
-	w.sh("a", "echo text > file; ln -s "+w.dir+"/precious link; touch $'\\e[2Jname'")
+	w.sh("a", "echo text > file; ln -s "+w.dir+"/precious link; touch $'\\e[2Jname'; mkdir -p /tmp/$(printf 'd/%.0s' {1..600})")
 	for line, says := range map[string]string{
 		"cp none a:": "none: no such file", "cp a:none .": "/workspace/none: no such file", "cp folder a:file": "not a directory",
 		"cp folder a:/none/deeper": "no such file", "cp a:file none/deeper": "no such file", "cp folder none:": "no sandbox",
+		"cp a:/tmp/d deep":        "in a: folders are nested more than 512 deep",
 		"cp precious a:/dev/null": "is not replaced", "cp folder a:/proc": "in a:", "files a /none": "no such file",
 	} {
 		w.refused(1, words(line), says)
@@ -103,7 +104,9 @@ func TestFileCalls(t *testing.T) {
 	Equal(t, read("/srv/new/a?b&c"), "second")
 	Contains(t, read("/proc/meminfo"), "MemTotal")
 
-	Equal(t, Must(c.MoveFile(ctx, "a", "/srv/new", "moved")).Type, api.TypeDir)
+	Must(c.MoveFile(ctx, "a", "/srv/new", "/dev/shm/new"))
+	Equal(t, Must(c.StatFile(ctx, "a", "/dev/shm/new/a?b&c", false)).GID, 5)
+	Equal(t, Must(c.MoveFile(ctx, "a", "/dev/shm/new", "moved")).Type, api.TypeDir)
 	Equal(t, w.onHost("cat shared/moved/*"), "second")
 	fails(api.CodeNotFound)(c.StatFile(ctx, "a", "/srv/new", false))
 	fails(api.CodeRefused)(c.ReadFile(ctx, "a", "moved"))

@@ -118,6 +118,19 @@ func TestRunInTheForeground(t *testing.T) {
 	w.sh("a", "while pgrep sleep; do :; done")
 }
 
+func TestAProcessesChildrenGetTheirTimeToo(t *testing.T) {
+	w := newWorld(t)
+	w.lull("create", "a", "--workspace", "shared")
+	// The wrapper ends at once, and its child takes a while to save its work.
+	const wrapper = `bash -c 'trap "sleep 0.3; echo $0 >> saved; exit" TERM; echo up >&3; sleep 999 & wait' "$0" 3>&1 >/dev/null 2>&1 & wait`
+	for name, end := range map[string]string{"killed": "kill a killed", "stopped": "stop a", "restarted": "exec a -- pkill -9 -f ^sh.*restarted"} {
+		w.lull("run", "a", "-d", "--name", name, "--restart", "on-failure", "--", "sh", "-c", wrapper, name)
+		w.logs(name, "up")
+		w.lull(words(end)...)
+		w.eventually("it has saved", func() bool { return strings.Contains(w.onHost("touch shared/saved; cat shared/saved"), name) })
+	}
+}
+
 func TestKillEndsWhatIgnoresIt(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a")

@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/creack/pty"
 
 	"lull/api"
 	. "lull/internal/testkit"
@@ -237,6 +240,29 @@ func TestSavedScreens(t *testing.T) {
 		Equal(t, savedFiles(), "0")
 		w.refused(1, words("screen a"), "no sessions")
 	}
+}
+
+func TestNoAnswerIsLeftForTheUsersShell(t *testing.T) {
+	w := newWorld(t)
+	w.lull("create", "a", "--start")
+	cmd := w.command()
+	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `"$0" run a -t true; echo asking; read -r line; echo "read [$line]"`, program}
+	master := Must(pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80}))
+	defer func() { _ = master.Close() }()
+	output := bufio.NewReader(master)
+	until := func(text string) (read string) {
+		for !strings.HasSuffix(read, text) {
+			read += string(Must(output.ReadByte()))
+		}
+		return read
+	}
+	// This terminal is so far away that the session has ended before it answers.
+	Contains(t, until("\x1b[c"), "\x1b]11;?")
+	Must(master.WriteString("\x1b]11;rgb:0000/0000/0000\a\x1b[?62c"))
+	until("asking")
+	Must(master.WriteString("typed\n"))
+	Contains(t, until("]\r\n"), "read [typed]")
+	OK(t, cmd.Wait())
 }
 
 func TestSessionMistakes(t *testing.T) {

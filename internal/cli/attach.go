@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -20,8 +18,6 @@ import (
 )
 
 const (
-	// holdFor is how long one Ctrl-] waits for a second before the program gets it.
-	holdFor = time.Second
 	// noticeFor is how long a notice covers the top row.
 	noticeFor = 3 * time.Second
 	// maxTold is how many notices are repeated at the end, since a program can draw over them.
@@ -33,22 +29,20 @@ var errDetached = errors.New("detached")
 // visit is the user's stay in a session.
 type visit struct {
 	display
+	*keyboard
 	host    *client.Client
 	sandbox string
 	req     api.AttachRequest
-	// keys holds input that is not yet sent, so that a program that reads none cannot
-	// stop the user from detaching. A nil ends it.
-	keys   chan []byte
-	stream atomic.Pointer[client.Stream]
-	leave  context.CancelCauseFunc
-	told   []string
+	stream  atomic.Pointer[client.Stream]
+	leave   context.CancelCauseFunc
+	told    []string
 }
 
 // attach joins a session with this terminal until it ends, which gives its exit code, or
 // the user detaches.
 func (a *app) attach(ctx context.Context, name string, req api.AttachRequest) error {
 	req.Terminal = terminalSize()
-	v := &visit{host: a.host(), sandbox: name, req: req, keys: make(chan []byte, 1024)}
+	v := &visit{host: a.host(), sandbox: name, req: req, keyboard: newKeyboard()}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGWINCH)
 	stream, err := watch(ctx, a, name, "waking "+name, func() (*client.Stream, error) { return v.host.Attach(ctx, name, req) })
@@ -63,11 +57,16 @@ func (a *app) attach(ctx context.Context, name string, req api.AttachRequest) er
 	go v.obey(signals)
 	if isTerminal(os.Stdin) {
 		v.takeKeyboard()
-		go v.readKeys()
+		// What was typed before a detach should arrive, if it can.
+		go v.read(req.ReadOnly, func() { time.AfterFunc(holdFor, func() { v.leave(errDetached) }) })
 	}
 	// The title is saved, and what is on the screen scrolls out of the session's way.
 	v.print("\x1b[22;0t" + strings.Repeat("\n", int(max(req.Terminal.Rows, 1))-1))
 	exit, err := v.stay(ctx)
+	v.undoModes()
+	if v.cooked != nil && isTerminal(os.Stdout) {
+		v.settle(v.print)
+	}
 	v.restore()
 	v.print("\x1b[23;0t\r\n\x1b[J")
 	for _, notice := range v.told {
@@ -158,42 +157,4 @@ func (v *visit) obey(signals <-chan os.Signal) {
 		}
 		go func() { _ = v.stream.Load().Resize(terminalSize()) }()
 	}
-}
-
-func (v *visit) readKeys() {
-	var (
-		mu   sync.Mutex
-		keys screen.DetachKeys
-	)
-	send := func(input []byte) {
-		if len(input) > 0 {
-			v.keys <- input
-		}
-	}
-	release := time.AfterFunc(holdFor, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		send(keys.Flush(nil))
-	})
-	for buf, detach := make([]byte, 16<<10), false; !detach; {
-		release.Stop()
-		mu.Lock()
-		if keys.Holding() {
-			release.Reset(holdFor)
-		}
-		mu.Unlock()
-		n, err := os.Stdin.Read(buf)
-		mu.Lock()
-		var input []byte
-		input, detach = keys.Filter(nil, buf[:n])
-		send(input)
-		mu.Unlock()
-		const ctrlC = "\x03"
-		detach = detach || err != nil || v.req.ReadOnly && string(buf[:n]) == ctrlC
-		// The key is sent from this thread, which is awake, before the next read holds it.
-		runtime.Gosched()
-	}
-	// What was typed first should arrive, if it can.
-	time.AfterFunc(holdFor, func() { v.leave(errDetached) })
-	v.keys <- nil
 }

@@ -61,11 +61,17 @@ func (d *display) print(text string) {
 	}
 }
 
-// restore undoes what the program left on.
-func (d *display) restore() {
+// undoModes turns off what the program left on.
+func (d *display) undoModes() {
 	if undo := d.modes.Undo(); len(undo) > 0 {
 		d.print(string(undo))
 	}
+	d.modes = screen.Modes{}
+}
+
+// restore puts the terminal back as it was.
+func (d *display) restore() {
+	d.undoModes()
 	if d.cooked != nil {
 		_ = term.Restore(int(os.Stdin.Fd()), d.cooked)
 	}

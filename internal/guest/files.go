@@ -238,14 +238,10 @@ func move(from, to string) error {
 	if info, err := os.Lstat(to); err == nil && info.IsDir() {
 		return &os.LinkError{Op: "move", Old: from, New: to, Err: unix.EEXIST}
 	}
-	entry, err := describe(from, false)
-	if err != nil {
-		return err
-	}
 	r, w := io.Pipe()
 	defer func() { _ = r.Close() }()
 	go func() { w.CloseWithError(source.Pack(w)) }()
-	tally, err := tree.Unpack(r, to, tree.Options{Top: tree.Top(from), Owner: &tree.Owner{UID: int(entry.UID), GID: int(entry.GID)}, Trusted: true})
+	tally, err := tree.Unpack(r, to, tree.Options{Top: tree.Top(from), KeepOwners: true, Trusted: true})
 	if err == nil && tally.Skipped > 0 {
 		err = errors.New(from + " was copied and not removed: it holds a device or a named pipe")
 	}

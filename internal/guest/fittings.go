@@ -19,6 +19,7 @@ Dpkg::Options { "--force-confdef"; "--force-confold"; };
 	sudoSettings = `# Set by Lull at each start and wake. See its setting sandbox.sudo.
 Defaults env_keep += "DEBIAN_FRONTEND NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE BROWSER"
 `
+	sudoFile  = "/etc/sudoers.d/lull"
 	sudoGrant = "#1000 ALL=(ALL:ALL) NOPASSWD: ALL\n"
 	zoneFiles = "/usr/share/zoneinfo/"
 	// unnamedZone holds the rules of a host whose zone has no name.
@@ -38,11 +39,13 @@ func fit(f *link.Fittings, certificates io.Reader) error {
 	if f.TrustFollows {
 		err = trust.follow(f.TrustSum, certificates)
 	}
+	// visudo finds fault with any other mode.
+	defer func() { _ = os.Chmod(sudoFile, 0o440) }()
 	return errors.Join(
 		err,
 		setZone(f.Zone, f.ZoneData),
 		configure("/etc/apt/apt.conf.d/90lull", aptSettings),
-		configure("/etc/sudoers.d/lull", sudo),
+		configure(sudoFile, sudo),
 		installOpener(),
 	)
 }

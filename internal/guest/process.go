@@ -156,13 +156,6 @@ func (p *process) supervise(s *supervisor, r *run, err error) {
 		case p.guest.children.isEnding():
 			phase = link.Stopped
 		}
-		if r != nil {
-			// What it left behind might hold a port or a lock that the next run needs.
-			if again && p.session == nil {
-				_ = r.group.kill()
-			}
-			r.group.release()
-		}
 		p.update(func(s *link.Status) {
 			if !errors.Is(err, errEnding) {
 				s.PID, s.Exit, s.Ended = 0, exit, time.Now().UnixMilli()
@@ -171,6 +164,14 @@ func (p *process) supervise(s *supervisor, r *run, err error) {
 				s.Phase = phase
 			}
 		})
+		if r != nil {
+			// What it left behind might hold a port or a lock that the next run needs. In a
+			// shutdown that has had its signal, and has its own time.
+			if again && !stopped && p.session == nil && !p.guest.children.isEnding() {
+				p.terminate(r)
+			}
+			r.group.release()
+		}
 		if stopped || !again {
 			return
 		}
@@ -210,30 +211,24 @@ func (p *process) await(r *run, err error, stop <-chan struct{}) (exit *link.Exi
 // terminate ends a run. A session is hung up, which spares what was made to outlive
 // a terminal, such as a tmux server. Any other process goes with all that it started.
 func (p *process) terminate(r *run) {
-	gone := r.child.exited
-	if p.session != nil {
-		for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGTERM, unix.SIGCONT} {
-			p.guest.children.signal(r.child, sig)
+	children, limit := p.guest.children, time.After(killGrace)
+	if p.session == nil {
+		for _, pid := range r.group.members() {
+			_, _ = unix.Kill(pid, unix.SIGTERM), unix.Kill(pid, unix.SIGCONT)
 		}
+		children.awaitEmpty(r.group, limit)
 	} else {
-		r.group.signal(unix.SIGTERM)
-		r.group.signal(unix.SIGCONT)
-		gone = make(chan struct{})
-		go func() {
-			<-r.child.exited
-			r.io.closed.Wait()
-			close(gone)
-		}()
-	}
-	select {
-	case <-gone:
-		if p.session != nil {
-			return
+		for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGTERM, unix.SIGCONT} {
+			children.signal(r.child, sig)
 		}
-	case <-time.After(killGrace):
+		select {
+		case <-r.child.exited:
+			return
+		case <-limit:
+		}
 	}
 	_ = r.group.kill()
-	p.guest.children.signal(r.child, unix.SIGKILL)
+	children.signal(r.child, unix.SIGKILL)
 	<-r.child.exited
 }
 

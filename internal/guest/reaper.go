@@ -18,6 +18,8 @@ type reaper struct {
 	// empty is closed while PID 1 is the only process.
 	empty  chan struct{}
 	ending bool
+	// reaped is closed at the next reaping, if anyone waits for that.
+	reaped chan struct{}
 }
 
 // child is a started command. It leads its own session and process group.
@@ -74,6 +76,10 @@ func (r *reaper) isEmpty() bool {
 func (r *reaper) reap() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.reaped != nil {
+		defer close(r.reaped)
+		r.reaped = nil
+	}
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WNOHANG, nil)
@@ -98,6 +104,27 @@ func (r *reaper) signal(c *child, sig unix.Signal) {
 	defer r.mu.Unlock()
 	if r.children[c.pid] == c {
 		_ = unix.Kill(-c.pid, sig)
+	}
+}
+
+// awaitEmpty returns once group has no process, or limit delivers. The last to go has no
+// parent left but PID 1, so it is enough to look after each reaping.
+func (r *reaper) awaitEmpty(group *taskGroup, limit <-chan time.Time) {
+	for {
+		r.mu.Lock()
+		if r.reaped == nil {
+			r.reaped = make(chan struct{})
+		}
+		reaped := r.reaped
+		r.mu.Unlock()
+		if len(group.members()) == 0 {
+			return
+		}
+		select {
+		case <-reaped:
+		case <-limit:
+			return
+		}
 	}
 }
 

@@ -24,8 +24,8 @@ type stdio struct {
 	outputs  []output
 	terminal bool
 	// drained is done when all that was written before the command exited has been
-	// passed on, and closed when nothing is left that could write.
-	drained, closed sync.WaitGroup
+	// passed on.
+	drained sync.WaitGroup
 }
 
 // output is PID 1's end of something that a command writes to.
@@ -164,7 +164,7 @@ var buffers = sync.Pool{New: func() any { return new([link.MaxMessage]byte) }}
 func (s *stdio) pump(sink func(link.Kind, []byte), lasting bool) {
 	for _, out := range s.outputs {
 		s.drained.Add(1)
-		s.closed.Go(func() {
+		go func() {
 			defer func() { _ = out.file.Close() }()
 			buf := buffers.Get().(*[link.MaxMessage]byte)
 			defer buffers.Put(buf)
@@ -180,7 +180,7 @@ func (s *stdio) pump(sink func(link.Kind, []byte), lasting bool) {
 			if open && out.file.SetReadDeadline(time.Time{}) == nil {
 				_ = out.copy(late, buf[:])
 			}
-		})
+		}()
 	}
 }
 

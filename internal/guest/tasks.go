@@ -50,14 +50,14 @@ func (t *taskGroup) subgroup() (*taskGroup, error) {
 // kill ends every process in the group, even those that left their session.
 func (t *taskGroup) kill() error { return writeControl(t.path+"/cgroup.kill", "1") }
 
-// signal sends sig to every process in the group.
-func (t *taskGroup) signal(sig unix.Signal) {
+func (t *taskGroup) members() (pids []int) {
 	list, _ := os.ReadFile(t.path + "/cgroup.procs")
 	for field := range strings.FieldsSeq(string(list)) {
 		if pid, _ := strconv.Atoi(field); pid > 1 {
-			_ = unix.Kill(pid, sig)
+			pids = append(pids, pid)
 		}
 	}
+	return pids
 }
 
 // release removes the group, unless processes still use it.

@@ -14,6 +14,8 @@ import (
 type use struct {
 	// verb goes in the history, and doing in an error: "cannot DOING NAME".
 	verb, doing string
+	// rerunsMain lets a start run a main command that has ended.
+	rerunsMain bool
 }
 
 // needAwake returns an operation that leaves the sandbox running and linked, and then
@@ -24,7 +26,7 @@ func needAwake(u use, actor string, mayWake bool, then func(*operation) error) *
 		if r.State == api.Deleted || r.State != api.Running && !mayWake {
 			return lifecycle.Refusal(api.Verb(u.doing), r.Name, r.State)
 		}
-		if err := op.apply(api.Start, r.ExitCode == nil); err != nil {
+		if err := op.apply(api.Start, r.ExitCode == nil || u.rerunsMain); err != nil {
 			return err
 		}
 		op.startFlight(api.Waking)

@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,10 +26,20 @@ import (
 // The two ways in which a guest reaches the user's desktop: links and the clipboard.
 
 // bridges paces one sandbox's use of them.
-type bridges struct{ links, copies *rate.Limiter }
+type bridges struct {
+	links, copies *rate.Limiter
+	// present counts those who have the output of one of its programs before them.
+	present atomic.Int32
+}
 
-func newBridges() bridges {
-	return bridges{links: rate.NewLimiter(rate.Every(5*time.Second), 5), copies: rate.NewLimiter(5, 20)}
+// attend counts one more as present, until leave is first called.
+func (b *bridges) attend() (leave func()) {
+	b.present.Add(1)
+	return sync.OnceFunc(func() { b.present.Add(-1) })
+}
+
+func newBridges() *bridges {
+	return &bridges{links: rate.NewLimiter(rate.Every(5*time.Second), 5), copies: rate.NewLimiter(5, 20)}
 }
 
 const maxLinkBytes = 8 << 10
@@ -62,6 +74,9 @@ func (m *Manager) openLink(s *sandbox, text string) error {
 		return fmt.Errorf("the setting %s is off", settings.OpenLinks)
 	case err != nil:
 		return err
+	case s.bridges.present.Load() == 0:
+		// A link can carry data out, so none is opened behind the user's back.
+		return errors.New("nobody is attached to the sandbox")
 	case !s.bridges.links.Allow():
 		return errors.New("too many links have been opened; wait 5 seconds")
 	}
@@ -83,7 +98,7 @@ func (m *Manager) announceBridge(s *sandbox, kind api.EventType, message string)
 	r := m.recordOf(s)
 	// A query often holds a secret.
 	logged, _, _ := strings.Cut(message, "?")
-	slog.Info(string(kind), "sandbox", r.Name, "what", logged)
+	slog.Info(string(kind), "sandbox", r.Name, "what", fmt.Sprintf("%.200s", logged))
 	m.events.publish(api.Event{Type: kind, Time: time.Now().UTC(), ID: r.ID, Name: r.Name, Message: message})
 }
 

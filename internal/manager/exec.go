@@ -27,14 +27,14 @@ func (m *Manager) Exec(ctx context.Context, ref string, req api.StreamRequest, a
 	if err != nil {
 		return nil, err
 	}
-	session, err := m.reach(ctx, s, needAwake(use{"exec", "run a command in"}, actor, !req.NoWake, nil))
+	session, err := m.reach(ctx, s, needAwake(use{verb: "exec", doing: "run a command in"}, actor, !req.NoWake, nil))
 	if err != nil {
 		return nil, err
 	}
 	st := &Stream{
 		manager: m, sandbox: s, actor: actor, terminal: req.Terminal != nil, noInput: !req.Stdin,
 		guardStdout: req.GuardStdout, guardStderr: req.GuardStderr,
-		timeout: time.Duration(req.TimeoutMS) * time.Millisecond,
+		timeout: time.Duration(req.TimeoutMS) * time.Millisecond, leave: []func(){s.bridges.attend()},
 	}
 	cmd := &link.Command{Argv: req.Argv, Env: envList(req.Env), User: req.User, Workdir: req.Workdir, Stdin: req.Stdin, Timeout: st.timeout}
 	if req.Terminal != nil {

@@ -38,7 +38,7 @@ func (m *Manager) Files(ctx context.Context, ref string, req link.Files, actor s
 	if err != nil {
 		return nil, err
 	}
-	session, err := m.reach(ctx, s, needAwake(use{"files", "reach the files of"}, actor, true, nil))
+	session, err := m.reach(ctx, s, needAwake(use{verb: "files", doing: "reach the files of"}, actor, true, nil))
 	if err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ type sandbox struct {
 	id      string
 	writing sync.Mutex
 	roster  *roster.Roster
-	bridges bridges
+	bridges *bridges
 
 	// Guarded by Manager.mu.
 	record store.Sandbox

@@ -28,7 +28,7 @@ func (m *Manager) Run(ctx context.Context, ref string, req api.ProcessRequest, a
 		return api.Process{}, err
 	}
 	var p store.Process
-	_, err = m.reach(ctx, s, needAwake(use{"run", "run a process in"}, actor, true, func(op *operation) (err error) {
+	_, err = m.reach(ctx, s, needAwake(use{verb: "run", doing: "run a process in"}, actor, true, func(op *operation) (err error) {
 		p, err = op.addProcess(req, false)
 		return err
 	}))
@@ -177,7 +177,7 @@ func (m *Manager) Kill(ctx context.Context, ref, name string, signal int, forget
 	// Half a kill would leave a process running that the roster no longer expects to.
 	ctx = context.WithoutCancel(ctx)
 	alive := false
-	wake := needAwake(use{"kill", "end a process in"}, actor, true, nil)
+	wake := needAwake(use{verb: "kill", doing: "end a process in"}, actor, true, nil)
 	session, err := m.reach(ctx, s, &operation{cause: wake.cause, work: func(op *operation) error {
 		if alive = s.roster.Describe(p).State.Alive(); alive {
 			if err := wake.work(op); err != nil {
@@ -211,7 +211,7 @@ func (m *Manager) RestartProcess(ctx context.Context, ref, name, actor string) (
 	if err != nil {
 		return api.Process{}, err
 	}
-	_, err = m.reach(ctx, s, needAwake(use{"run", "run a process in"}, actor, true, func(op *operation) error {
+	_, err = m.reach(ctx, s, needAwake(use{verb: "run", doing: "run a process in"}, actor, true, func(op *operation) error {
 		if !slices.ContainsFunc(s.roster.All(), func(other store.Process) bool { return other.ID == p.ID }) {
 			// The start that this request caused has cleared it away.
 			var err error
@@ -242,6 +242,9 @@ func (m *Manager) Logs(ctx context.Context, ref, name string, tail int, follow b
 	}
 	m.refresh(ctx, s, isSession)
 	return func(w io.Writer) error {
+		if follow {
+			defer s.bridges.attend()()
+		}
 		if !isSession {
 			return s.roster.CopyLog(ctx, w, p, tail, follow)
 		}

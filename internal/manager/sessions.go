@@ -57,7 +57,7 @@ func (m *Manager) Up(ctx context.Context, ref string, size api.TerminalSize, act
 		return api.Process{}, err
 	}
 	var p store.Process
-	_, err = m.reach(ctx, s, needAwake(use{"up", "bring up"}, actor, true, func(op *operation) (err error) {
+	_, err = m.reach(ctx, s, needAwake(use{verb: "up", doing: "bring up", rerunsMain: true}, actor, true, func(op *operation) (err error) {
 		p, _, err = op.ownSession(size, false)
 		return err
 	}))
@@ -87,7 +87,7 @@ func (m *Manager) Attach(ctx context.Context, ref string, req api.AttachRequest,
 	}
 	var p store.Process
 	var started bool
-	session, err := m.reach(ctx, s, needAwake(use{"attach", "attach to"}, actor, true, func(op *operation) (err error) {
+	session, err := m.reach(ctx, s, needAwake(use{verb: "attach", doing: "attach to"}, actor, true, func(op *operation) (err error) {
 		var alive bool
 		switch p, alive = usualSession(s.liveSessions(), own); {
 		case req.Start != nil:
@@ -106,7 +106,7 @@ func (m *Manager) Attach(ctx context.Context, ref string, req api.AttachRequest,
 	attach := &link.Attach{ID: p.ID, Size: link.Size(size), ReadOnly: req.ReadOnly, NoScrollback: req.NoScrollback, Claim: started}
 	return &Stream{
 		Session: p.Request.Name, manager: m, sandbox: s, actor: actor, terminal: true, noInput: req.ReadOnly, guardStdout: true, guardStderr: true,
-		stream: openCall(ctx, session, link.Request{Attach: attach}), leave: s.roster.AddViewer(p),
+		stream: openCall(ctx, session, link.Request{Attach: attach}), leave: []func(){s.roster.AddViewer(p), s.bridges.attend()},
 	}, nil
 }
 

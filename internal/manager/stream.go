@@ -24,7 +24,7 @@ type Stream struct {
 	guardStdout, guardStderr bool
 	timeout                  time.Duration
 	stream                   *link.Stream
-	leave                    func() // for a session
+	leave                    []func()
 }
 
 // Output is where a Stream's output goes.
@@ -83,8 +83,9 @@ func (st *Stream) Redraw() {
 
 // Close lets go. A command that is still running gets SIGHUP; a session runs on.
 func (st *Stream) Close() {
-	if st.stream.Close(); st.leave != nil {
-		st.leave()
+	st.stream.Close()
+	for _, leave := range st.leave {
+		leave()
 	}
 }
 

@@ -64,6 +64,10 @@ func (op *operation) apply(verb api.Verb, withMain bool) error {
 		return lifecycle.Refusal(verb, r.Name, r.State)
 	}
 	if rule.Action == lifecycle.Nothing {
+		if verb == api.Stop {
+			// A crash leaves its screens.
+			op.dropSessions()
+		}
 		return nil
 	}
 	// A folder that may not be shared is refused before anything changes.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"database/sql"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -27,4 +28,19 @@ func TestMigrationsAreAllOrNothingAndANewerStoreIsRefused(t *testing.T) {
 	OK(t, s.Close())
 	_, err = Open(path)
 	Contains(t, fmt.Sprint(err), "a newer Lull has used this store")
+}
+
+func TestAStoreOfEachVersionOpensWhole(t *testing.T) {
+	for version := 1; version <= len(migrations); version++ {
+		path := filepath.Join(t.TempDir(), "db")
+		old := &Store{db: Must(sql.Open("sqlite", path))}
+		OK(t, old.migrate(migrations[:version]))
+		Must(old.db.Exec(`INSERT INTO sandboxes VALUES ('id', 'name', 'hibernated', '{"cpus": 3}')`))
+		OK(t, old.Close())
+		s := Must(Open(path))
+		Equal(t, Must(s.Sandboxes())[0].CPUs, 3)
+		OK(t, s.AddProcess(Process{ID: "p", Sandbox: "id"}, true))
+		Equal(t, len(Must(s.Processes())["id"]), 1)
+		OK(t, s.Close())
+	}
 }

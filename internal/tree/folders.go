@@ -13,7 +13,7 @@ import (
 // folders is the open folders from the destination down to the latest entry.
 type folders struct {
 	open  []*folder
-	owner *Owner
+	owner *Owner // of the next that are made
 }
 
 type folder struct {
@@ -27,8 +27,8 @@ type folder struct {
 	users atomic.Int32
 }
 
-func newFolders(root *Folder, owner *Owner) *folders {
-	f := &folders{owner: owner}
+func newFolders(root *Folder) *folders {
+	f := new(folders)
 	f.push(root, "")
 	return f
 }

@@ -21,8 +21,10 @@ type Options struct {
 	// Top is the one tree that the tar must hold, which is placed as cp would place it.
 	// If it is empty, the destination is a folder and takes whatever the tar holds.
 	Top string
-	// Owner, if set, gets all that is made. The tar's own owners are never used.
+	// Owner, if set, gets all that is made.
 	Owner *Owner
+	// KeepOwners gives each entry the owner that the tar names.
+	KeepOwners bool
 	// Trusted keeps setuid and setgid, and lets the destination itself be a link.
 	Trusted bool
 	// Umask is as in File.
@@ -119,7 +121,7 @@ func (u *unpacker) place(dest string, topIsFolder bool) error {
 	}
 	root, err := OpenFolder(dir)
 	if err == nil {
-		u.folders = newFolders(root, u.Owner)
+		u.folders = newFolders(root)
 	}
 	return err
 }
@@ -157,7 +159,11 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 	if !u.Trusted {
 		mode &^= fs.ModeSetuid | fs.ModeSetgid
 	}
-	if header.Typeflag == tar.TypeDir {
+	owner := u.Owner
+	if u.KeepOwners {
+		owner = &Owner{header.Uid, header.Gid}
+	}
+	if u.folders.owner = owner; header.Typeflag == tar.TypeDir {
 		return u.folders.make(steps, mode, header.ModTime)
 	}
 	name := steps[len(steps)-1]
@@ -166,7 +172,7 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 		return err
 	}
 	write := func(from io.Reader, buf []byte) error {
-		err := File{&mode, u.Owner, u.Umask}.Write(dir.Folder, name, func(f io.Writer) error {
+		err := File{&mode, owner, u.Umask}.Write(dir.Folder, name, func(f io.Writer) error {
 			_, err := io.CopyBuffer(f, from, buf)
 			return err
 		})
@@ -205,8 +211,8 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 		return u.link(dir.Folder, steps, header.Linkname)
 	}
 	err = replace(dir.Folder, name, func(name string, _ fs.FileInfo) error { return dir.Symlink(header.Linkname, name) })
-	if err == nil && u.Owner != nil {
-		err = dir.Lchown(name, u.Owner.UID, u.Owner.GID)
+	if err == nil && owner != nil {
+		err = dir.Lchown(name, owner.UID, owner.GID)
 	}
 	return err
 }
