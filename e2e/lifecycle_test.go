@@ -272,8 +272,15 @@ func TestFullDiskFailsTheSaveAndNothingElse(t *testing.T) {
 			intact()
 		}
 	}
+	w.sh("a", "echo old > /tmp/file")
+	w.onHost("head -c 30M /dev/zero > file; " + fill)
+	w.refused(1, words("cp file a:/tmp"), "no space left", "free some space")
+	Equal(t, w.sh("a", "cat /tmp/file; ls -A /tmp"), "old\nfile")
 	w.onHost(fill)
+	w.lull("run", "a", "-dt", "--", "sh", "-c", "echo shown; exec cat")
+	w.sh("a", "until pgrep -x cat; do :; done")
 	w.lull("pause", "a")
+	Equal(t, w.lull("screen", "a"), "shown")
 	w.refused(1, words("hibernate a"), "no space left")
 	w.is("a", api.Paused, "hibernate_failed")
 	w.lull("rm", "--force", "spare")

@@ -48,12 +48,10 @@ func (s *sentry) boot(shape control.Shape, files []*os.File) ([]*os.File, error)
 	}
 	if last := len(files) - 1; shape.Shared {
 		own, err := fd.NewFromFile(files[last])
-		if err == nil {
-			err = divertWatches(control.Conn{Socket: own.ReleaseToFile("watches")})
-		}
 		if err != nil {
 			return nil, err
 		}
+		divertWatches(control.Conn{Socket: own.ReleaseToFile("watches")})
 		files = files[:last]
 	}
 	args, err := bootArgs(shape, files)

@@ -3,6 +3,8 @@ package sentry
 import (
 	"reflect"
 
+	"gvisor.dev/gvisor/pkg/abi"
+	"gvisor.dev/gvisor/pkg/sentry/arch"
 	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 	"gvisor.dev/gvisor/runsc/boot"
@@ -20,6 +22,15 @@ func private(v reflect.Value, path ...string) reflect.Value {
 		v = reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
 	}
 	return v
+}
+
+// wrapSystemCall replaces the guest's call of that number, before any guest code runs.
+func wrapSystemCall(number uintptr, wrap func(stock kernel.SyscallFn) kernel.SyscallFn) {
+	table, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
+	call := table.Table[number]
+	call.Fn = wrap(call.Fn)
+	table.Table[number] = call
+	table.Init()
 }
 
 // containerManager is the object behind gVisor's control server.

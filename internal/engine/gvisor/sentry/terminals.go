@@ -20,17 +20,8 @@ const leastBulk = 128
 
 // speedUpTerminals must be called before any guest code runs.
 func speedUpTerminals() {
-	for _, table := range kernel.SyscallTables() {
-		if table.Arch != arch.Host {
-			continue
-		}
-		for number, wrap := range map[uintptr]func(kernel.SyscallFn) kernel.SyscallFn{unix.SYS_READ: readInBulk, unix.SYS_WRITE: writeInBulk} {
-			call := table.Table[number]
-			call.Fn = wrap(call.Fn)
-			table.Table[number] = call
-		}
-		table.Init()
-	}
+	wrapSystemCall(unix.SYS_READ, readInBulk)
+	wrapSystemCall(unix.SYS_WRITE, writeInBulk)
 }
 
 // terminalEnd returns the file of a large read or write, if its type has the given name.

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-	"gvisor.dev/gvisor/pkg/abi"
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/errors/linuxerr"
@@ -32,28 +31,20 @@ var hostWatches = struct {
 }{targets: map[uint64]*watchTarget{}}
 
 // divertWatches takes over inotify_add_watch, before any guest runs.
-func divertWatches(keeper control.Conn) error {
+func divertWatches(keeper control.Conn) {
 	hostWatches.keeper = keeper
-	table, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
-	number, err := table.LookupNo("inotify_add_watch")
-	if err != nil {
-		return err
-	}
-	call := table.Table[number]
-	stock := call.Fn
-	call.Fn = func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-		switch wd, err := addHostWatch(t, args); {
-		case err == nil:
-			return uintptr(wd), nil, nil
-		case errors.Is(err, unix.ENOSPC):
-			return 0, nil, linuxerr.ENOSPC
+	wrapSystemCall(unix.SYS_INOTIFY_ADD_WATCH, func(stock kernel.SyscallFn) kernel.SyscallFn {
+		return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
+			switch wd, err := addHostWatch(t, args); {
+			case err == nil:
+				return uintptr(wd), nil, nil
+			case errors.Is(err, unix.ENOSPC):
+				return 0, nil, linuxerr.ENOSPC
+			}
+			// gVisor explains a bad call, and watches what is not the host's.
+			return stock(t, number, args)
 		}
-		// gVisor explains a bad call, and watches what is not the host's.
-		return stock(t, number, args)
-	}
-	table.Table[number] = call
-	table.Init()
-	return nil
+	})
 }
 
 func addHostWatch(t *kernel.Task, args arch.SyscallArguments) (wd int32, err error) {
