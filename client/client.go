@@ -47,7 +47,11 @@ func New(opts Options) *Client {
 		dial = opts.dialLocal
 	}
 	return &Client{&http.Client{Transport: retrying{&http.Transport{
-		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := dial(ctx)
+			unixsock.Widen(conn)
+			return conn, err
+		},
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 64,
 	}}}}
@@ -112,8 +116,10 @@ const baseURL = "http://lull/v1"
 // open makes a request and returns the body of a successful answer. What it sends is
 // in's bytes if that is a reader, and otherwise its JSON.
 func (c *Client) open(ctx context.Context, method, path string, in any) (io.ReadCloser, error) {
-	body, isReader := in.(io.Reader)
-	if in != nil && !isReader {
+	var body io.Reader
+	if r, isReader := in.(io.Reader); isReader {
+		body = upload{r}
+	} else if in != nil {
 		data, err := json.Marshal(in)
 		if err != nil {
 			return nil, err
@@ -134,6 +140,13 @@ func (c *Client) open(ctx context.Context, method, path string, in any) (io.Read
 		return nil, responseError(res)
 	}
 	return answer{res}, nil
+}
+
+// upload is a body that is sent in large pieces. Each piece wakes every process on its way.
+type upload struct{ io.Reader }
+
+func (u upload) WriteTo(w io.Writer) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{u.Reader}, make([]byte, 512<<10))
 }
 
 // answer is a body that ends with the error of a stream that failed part way.

@@ -139,7 +139,10 @@ func serveAPI(listener net.Listener, handler http.Handler) (stop func(others *sy
 	s := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: time.Minute,
-		ConnContext:       func(_ context.Context, c net.Conn) context.Context { return server.WithActor(ctx, peerName(c)) },
+		ConnContext: func(_ context.Context, c net.Conn) context.Context {
+			unixsock.Widen(c)
+			return server.WithActor(ctx, peerName(c))
+		},
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:

@@ -56,3 +56,11 @@ func withShortPath[T any](path string, use func(string) (*T, error)) (*T, error)
 	defer func() { _ = dir.Close() }()
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 }
+
+// Widen lets conn's writer get far ahead of its reader, so that a large copy needs few
+// turns. The system may give less, and takes memory only for what is in transit.
+func Widen(conn net.Conn) {
+	if c, ok := conn.(*net.UnixConn); ok {
+		_ = c.SetWriteBuffer(1 << 20)
+	}
+}
