@@ -146,7 +146,7 @@ func (c *Client) open(ctx context.Context, method, path string, in any) (io.Read
 type upload struct{ io.Reader }
 
 func (u upload) WriteTo(w io.Writer) (int64, error) {
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{u.Reader}, make([]byte, 512<<10))
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{u.Reader}, make([]byte, 1<<20))
 }
 
 // answer is a body that ends with the error of a stream that failed part way.

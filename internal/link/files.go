@@ -70,7 +70,7 @@ type Tally struct {
 }
 
 // BulkSize is a good size for the buffer of a copy to or from a stream.
-const BulkSize = 512 << 10
+const BulkSize = 1 << 20
 
 // Writer returns a writer that sends messages of one kind.
 func (st *Stream) Writer(kind Kind) io.Writer { return streamWriter{st, kind} }

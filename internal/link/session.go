@@ -9,9 +9,9 @@ import (
 
 const (
 	// ackAfter is how much a side receives before it acknowledges unasked.
-	ackAfter = 512 << 10
+	ackAfter = 2 << 20
 	// maxUnacked is how much a side keeps for resending before Send waits.
-	maxUnacked = 4 << 20
+	maxUnacked = 8 << 20
 	// maxBacklog fails a session whose peer provokes replies and acknowledges none.
 	maxBacklog = 1 << 18
 )

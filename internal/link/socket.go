@@ -24,7 +24,7 @@ type Conn interface {
 type Frame struct{ Header, Data []byte }
 
 // maxBatch is the most frames in one Read or Write.
-const maxBatch = 16
+const maxBatch = 32
 
 // OverSocket returns a Conn on a SOCK_SEQPACKET socket that does not block. It moves many
 // packets with each system call, since under gVisor a call costs more than a copy.

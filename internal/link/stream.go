@@ -12,7 +12,7 @@ const (
 	// window is how much a stream holds for a reader that is not reading.
 	window = 512 << 10
 	// wideWindow is the same for a stream that carries files.
-	wideWindow = 2 << 20
+	wideWindow = 4 << 20
 	maxNotices = 64
 )
 

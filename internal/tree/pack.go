@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	bufferSize = 512 << 10
+	bufferSize = 1 << 20
 	// maxDepth bounds the folders that are open at once.
 	maxDepth = 512
 	// Contents is the top of a tar that holds what is in a folder, and not the folder.

@@ -64,7 +64,7 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 	}
 	for _, end := range []*os.File{s.link, guestLink} {
 		// With room for many packets, the two sides take turns less often. The system may give less.
-		_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, 1<<20)
+		_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, 2<<20)
 	}
 	files := []*os.File{guestLink, output}
 	servers := 2
