@@ -3,6 +3,7 @@ package guest
 import (
 	"runtime"
 	"sync"
+	"time"
 )
 
 var widened struct {
@@ -18,8 +19,13 @@ func widen() (narrow func()) {
 		widened.Lock()
 		defer widened.Unlock()
 		widened.calls += by
-		runtime.GOMAXPROCS(1 + 5*min(widened.calls, 1))
+		runtime.GOMAXPROCS(1 + 5*max(0, min(widened.calls, 1)))
 	}
-	change(1)
-	return func() { change(-1) }
+	// The change stops the world, which a short call does not repay.
+	soon := time.AfterFunc(3*time.Millisecond, func() { change(1) })
+	return func() {
+		if !soon.Stop() {
+			change(-1)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"runtime"
 	"slices"
 	"time"
 
@@ -98,6 +99,8 @@ func serveSocket[Request any](ctx context.Context, ws *streamSocket, name string
 				stream.CloseInput()
 			} else {
 				_, _ = stream.Write(data)
+				// A key goes on its way before its receipt does.
+				runtime.Gosched()
 				_ = ws.send(api.StreamControl{StdinTaken: 1})
 			}
 		}

@@ -69,18 +69,28 @@ func (s *Source) Close() error { return s.parent.Close() }
 // Pack writes the source as a tar. It leaves out sockets, which a tar cannot hold.
 func (s *Source) Pack(w io.Writer) error {
 	buffered := bufio.NewWriterSize(w, bufferSize)
-	p := &packer{tar: tar.NewWriter(buffered), buf: make([]byte, bufferSize), linked: map[inode]string{}}
+	p := &packer{tar: tar.NewWriter(buffered), linked: map[inode]string{}}
 	if err := p.add(s.parent, look(s.parent, s.name), s.top, 0); err != nil {
 		return err
 	}
 	return errors.Join(p.tar.Close(), buffered.Flush())
 }
 
+// buffer is made when the first large file needs it.
+type buffer []byte
+
+func (b *buffer) get() []byte {
+	if *b == nil {
+		*b = make([]byte, bufferSize)
+	}
+	return *b
+}
+
 type inode struct{ device, number uint64 }
 
 type packer struct {
 	tar *tar.Writer
-	buf []byte
+	buf buffer
 	// linked holds the first name of each file that has several.
 	linked map[inode]string
 }
@@ -162,7 +172,7 @@ func (p *packer) addFile(dir *Folder, f found, header *tar.Header) error {
 		return err
 	}
 	return read(dir, f.name, func(r io.Reader) error {
-		n, err := io.CopyBuffer(p.tar, io.LimitReader(r, header.Size), p.buf)
+		n, err := io.CopyBuffer(p.tar, io.LimitReader(r, header.Size), p.buf.get())
 		if err == nil && n < header.Size {
 			return errShrank
 		}

@@ -37,7 +37,7 @@ type Tally struct{ Files, Bytes, Skipped int64 }
 type unpacker struct {
 	Options
 	Tally
-	buf     []byte
+	buf     buffer
 	folders *folders
 	crew    *crew
 	// rename is the name that Top takes, or empty if Top is dropped.
@@ -47,7 +47,7 @@ type unpacker struct {
 // Unpack makes what the tar holds at dest. Whatever the tar says, it changes nothing
 // outside dest, and follows no link inside it.
 func Unpack(r io.Reader, dest string, opts Options) (Tally, error) {
-	u := &unpacker{Options: opts, buf: make([]byte, bufferSize), crew: newCrew()}
+	u := &unpacker{Options: opts, crew: newCrew()}
 	// A large read passes this buffer by.
 	buffered := bufio.NewReaderSize(r, 32<<10)
 	archive := tar.NewReader(buffered)
@@ -206,7 +206,7 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 	case err != nil:
 		return err
 	case regular:
-		return write(contents, u.buf)
+		return write(contents, u.buf.get())
 	case header.Typeflag == tar.TypeLink:
 		return u.link(dir.Folder, steps, header.Linkname)
 	}
