@@ -60,7 +60,9 @@ func (a *app) copyCommand() *cobra.Command {
 			}
 			return c.CopyOut(ctx, name, from, to, opts)
 		})
-		if err != nil {
+		if err != nil && errors.Is(err, context.Cause(ctx)) {
+			return exitCode(128 + syscall.SIGINT)
+		} else if err != nil {
 			return explainCopy(err, copied)
 		}
 		if copied.Skipped > 0 && !a.json {

@@ -78,16 +78,26 @@ func (c *FileCall) Finish(input io.Reader) (link.Reply, error) {
 func (c *FileCall) Output() (io.Reader, error) {
 	ended := func(m link.Message) error {
 		_, err := link.ParseReply(m)
-		return c.explain(err)
+		return err
 	}
 	c.stream.Widen()
 	m, err := c.stream.Recv()
 	if err != nil {
 		return nil, c.explain(err)
 	} else if m.Kind != link.KindBegun {
-		return nil, cmp.Or(ended(m), errors.New("the guest sent no data"))
+		return nil, cmp.Or(c.explain(ended(m)), errors.New("the guest sent no data"))
 	}
-	return c.stream.Reader(link.KindStdout, ended), nil
+	return explained{c, c.stream.Reader(link.KindStdout, ended)}, nil
+}
+
+type explained struct {
+	call *FileCall
+	data io.Reader
+}
+
+func (e explained) Read(p []byte) (int, error) {
+	n, err := e.data.Read(p)
+	return n, e.call.explain(err)
 }
 
 var fileCodes = map[syscall.Errno]api.Code{
@@ -97,7 +107,9 @@ var fileCodes = map[syscall.Errno]api.Code{
 func (c *FileCall) explain(err error) error {
 	refusal, refused := errors.AsType[link.RefusedError](err)
 	switch {
-	case err != nil && c.ctx.Err() != nil:
+	case api.IsCode(err, api.CodeHostGone):
+		return api.Errorf(api.CodeHostGone, "the host stopped before the work on %s's files was done", c.sandbox).WithHint("run the command again")
+	case err != nil && !errors.Is(err, io.EOF) && c.ctx.Err() != nil:
 		return context.Cause(c.ctx)
 	case !refused:
 		return err

@@ -124,6 +124,13 @@ func TestLinksAreFollowedOnlyWhenAsked(t *testing.T) {
 	Equal(t, sh(t, dir, "test -L own; cat precious"), "f")
 }
 
+type onRead func()
+
+func (do onRead) Read([]byte) (int, error) {
+	do()
+	return 0, io.EOF
+}
+
 func TestAFailedCopyKeepsTheOldFile(t *testing.T) {
 	dir := t.TempDir() + "/"
 	sh(t, dir, "head -c 100000 /dev/zero > new; mkdir to; echo old > to/new")
@@ -132,6 +139,8 @@ func TestAFailedCopyKeepsTheOldFile(t *testing.T) {
 		Equal(t, errors.Is(err, io.ErrUnexpectedEOF), true)
 		Equal(t, sh(t, dir, "ls -A to; cat to/new"), "new\nold")
 	}
+	// A new file is not there until it is whole.
+	_, _ = Unpack(io.MultiReader(io.LimitReader(packed(t, dir+"new", false), 50000), onRead(func() { sh(t, dir, "test ! -e to/fresh") })), dir+"to/fresh", Options{Top: "new"})
 	_, err := Unpack(io.MultiReader(packed(t, dir+"new", false), iotest.ErrReader(io.ErrNoProgress)), dir+"other", Options{Top: "new"})
 	Equal(t, errors.Is(err, io.ErrNoProgress), true)
 }

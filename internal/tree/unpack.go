@@ -172,7 +172,7 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 		return err
 	}
 	write := func(from io.Reader, buf []byte) error {
-		err := File{&mode, owner, u.Umask}.Write(dir.Folder, name, func(f io.Writer) error {
+		err := File{&mode, owner, u.Umask, header.Size <= smallFile}.Write(dir.Folder, name, func(f io.Writer) error {
 			_, err := io.CopyBuffer(f, from, buf)
 			return err
 		})
@@ -210,7 +210,7 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 	case header.Typeflag == tar.TypeLink:
 		return u.link(dir.Folder, steps, header.Linkname)
 	}
-	err = replace(dir.Folder, name, func(name string, _ fs.FileInfo) error { return dir.Symlink(header.Linkname, name) })
+	err = makeOrReplace(dir.Folder, name, func(name string, _ fs.FileInfo) error { return dir.Symlink(header.Linkname, name) })
 	if err == nil && owner != nil {
 		err = dir.Lchown(name, owner.UID, owner.GID)
 	}
@@ -231,7 +231,7 @@ func (u *unpacker) link(dir *Folder, steps []string, first string) error {
 		}
 	}
 	parent := filepath.Join(steps[:len(steps)-1]...)
-	return replace(dir, steps[len(steps)-1], func(name string, _ fs.FileInfo) error {
+	return makeOrReplace(dir, steps[len(steps)-1], func(name string, _ fs.FileInfo) error {
 		return root.Link(filepath.Join(from...), filepath.Join(parent, name))
 	})
 }

@@ -15,16 +15,23 @@ import (
 // Owner is a user and a group.
 type Owner struct{ UID, GID int }
 
-// replace has create make name in dir. If the name is taken, create makes a draft, which
-// then takes the old one's place in one step. So a failure loses nothing, and nothing is
-// ever written through a link. create must fail if what it is to make exists.
-func replace(dir *Folder, name string, create func(name string, old fs.FileInfo) error) error {
-	err := create(name, nil)
-	if !errors.Is(err, fs.ErrExist) {
+// maker makes name, which must not exist, to take the place of old, if that is not nil.
+type maker func(name string, old fs.FileInfo) error
+
+// makeOrReplace is replace for what is made in one step, and needs no draft where the name is free.
+func makeOrReplace(dir *Folder, name string, create maker) error {
+	if err := create(name, nil); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
+	return replace(dir, name, create)
+}
+
+// replace has create make a draft, which then takes the name in one step. So a failure
+// loses nothing, and nothing is ever written through a link.
+func replace(dir *Folder, name string, create maker) error {
 	old, err := dir.Lstat(name)
 	switch {
+	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
 	case old.IsDir():
@@ -50,11 +57,17 @@ type File struct {
 	Owner *Owner
 	// Umask is the process's, if that is known. Most files then need no chmod.
 	Umask *fs.FileMode
+	// Small means that the contents are at hand, and go in one write.
+	Small bool
 }
 
 // Write makes or replaces a file in dir, whole or not at all, with what fill writes.
 func (spec File) Write(dir *Folder, name string, fill func(io.Writer) error) error {
-	return replace(dir, name, func(name string, old fs.FileInfo) error {
+	put := replace
+	if spec.Small {
+		put = makeOrReplace
+	}
+	return put(dir, name, func(name string, old fs.FileInfo) error {
 		mode, owner := fs.FileMode(0o644), spec.Owner
 		if old != nil && old.Mode().IsRegular() {
 			st := old.Sys().(*syscall.Stat_t)
