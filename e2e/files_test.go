@@ -58,6 +58,7 @@ func TestCopyMistakes(t *testing.T) {
 	} {
 		w.refused(1, words(line), says)
 	}
+	Contains(t, w.pipe(strings.NewReader("text"), "cp", "-", "a:").stderr, "not a whole, uncompressed tar")
 	w.refused(2, words("cp folder other"), "exactly one side")
 	w.refused(2, words("cp a:file a:other"), "exactly one side")
 	w.lull("cp", "a:link", "out")

@@ -72,6 +72,8 @@ func (u *unpacker) unpack(archive *tar.Reader, dest string) error {
 			return nil
 		case errors.Is(err, io.EOF):
 			return errors.New("there was nothing to copy")
+		case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, tar.ErrHeader):
+			return fmt.Errorf("the data is not a whole, uncompressed tar: %w", err)
 		case err != nil:
 			return err
 		case header.Typeflag == tar.TypeXGlobalHeader:
