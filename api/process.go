@@ -25,6 +25,9 @@ const (
 	RestartUnlessStopped Restarts = "unless-stopped"
 )
 
+// RestartPolicies lists them.
+var RestartPolicies = []Restarts{RestartNo, RestartOnFailure, RestartAlways, RestartUnlessStopped}
+
 // Process is a named process. One with a terminal is a session.
 type Process struct {
 	Name      string        `json:"name"`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -47,9 +48,7 @@ func (a *app) runCommand() *cobra.Command {
 		if req.Argv, req.Restart = argv, api.Restarts(strings.ToLower(restart)); err != nil {
 			return err
 		}
-		switch req.Restart {
-		case api.RestartNo, api.RestartOnFailure, api.RestartAlways, api.RestartUnlessStopped:
-		default:
+		if !slices.Contains(api.RestartPolicies, req.Restart) {
 			return usageError("--restart takes no, on-failure, always or unless-stopped, not %.40q", restart)
 		}
 		if terminal && !detach && !a.json && atTerminal() {

@@ -95,13 +95,7 @@ func (c *fileCall) mode() *fs.FileMode {
 	if c.Mode == nil {
 		return nil
 	}
-	mode := fs.FileMode(*c.Mode).Perm()
-	for bit, flag := range map[uint32]fs.FileMode{unix.S_ISUID: fs.ModeSetuid, unix.S_ISGID: fs.ModeSetgid, unix.S_ISVTX: fs.ModeSticky} {
-		if *c.Mode&bit != 0 {
-			mode |= flag
-		}
-	}
-	return &mode
+	return new(tree.ModeOf(*c.Mode))
 }
 
 func describe(file string, follow bool) (*link.Entry, error) {

@@ -79,7 +79,7 @@ func (g *guest) serve(st *link.Stream) {
 	case req.Youngest != nil:
 		reply.Age = youngest()
 	case req.Spawn != nil:
-		reply.Exit, err = g.spawn(req.Spawn)
+		err = g.spawn(req.Spawn)
 	case req.Kill != nil:
 		g.processes.kill(req.Kill)
 	case req.Attach != nil:

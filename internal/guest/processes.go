@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -44,8 +43,7 @@ func (f flag) raise() {
 	}
 }
 
-// spawn returns an exit with its error if the program was what could not start.
-func (g *guest) spawn(req *link.Spawn) (*link.Exit, error) {
+func (g *guest) spawn(req *link.Spawn) error {
 	t := g.processes
 	t.mu.Lock()
 	p, known := t.byID[req.ID]
@@ -55,16 +53,13 @@ func (g *guest) spawn(req *link.Spawn) (*link.Exit, error) {
 	}
 	t.mu.Unlock()
 	if known && !req.Again {
-		return nil, nil
+		return nil
 	}
 	err := p.order(order{start: true, persist: known || req.Persist})
 	if err != nil && !known {
 		t.kill(&link.Kill{ID: req.ID, Forget: true})
 	}
-	if failure, ok := errors.AsType[*startError](err); ok {
-		return failure.exit(), err
-	}
-	return nil, err
+	return err
 }
 
 func (t *processTable) kill(req *link.Kill) {

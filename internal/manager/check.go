@@ -56,14 +56,13 @@ func checkChanges(req api.SetRequest) error {
 }
 
 func checkProcess(req api.ProcessRequest) error {
-	policies := []api.Restarts{api.RestartNo, api.RestartOnFailure, api.RestartAlways, api.RestartUnlessStopped}
 	switch {
 	case len(req.Argv) == 0 && req.Terminal == nil:
 		return invalid("no command given").WithHint("lull run NAME -- COMMAND")
 	case req.Name != "" && !legalName.MatchString(req.Name):
 		return illegalName(req.Name, "web")
-	case req.Restart != "" && !slices.Contains(policies, req.Restart):
-		return invalid("there is no restart policy %.40q", req.Restart).WithHint("use one of %v", policies)
+	case req.Restart != "" && !slices.Contains(api.RestartPolicies, req.Restart):
+		return invalid("there is no restart policy %.40q", req.Restart).WithHint("use one of %v", api.RestartPolicies)
 	}
 	return checkCommand(req.Argv, req.Env, req.User, req.Workdir)
 }

@@ -21,7 +21,6 @@ import (
 type FileCall struct {
 	ctx     context.Context
 	sandbox string
-	req     link.Files
 	stream  *link.Stream
 }
 
@@ -42,7 +41,7 @@ func (m *Manager) Files(ctx context.Context, ref string, req link.Files, actor s
 	if err != nil {
 		return nil, err
 	}
-	c := &FileCall{ctx: ctx, sandbox: m.recordOf(s).Name, req: req, stream: openCall(ctx, session, link.Request{Files: &req})}
+	c := &FileCall{ctx: ctx, sandbox: m.recordOf(s).Name, stream: openCall(ctx, session, link.Request{Files: &req})}
 	context.AfterFunc(ctx, c.stream.Close)
 	return c, nil
 }

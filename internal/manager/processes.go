@@ -133,7 +133,7 @@ func (m *Manager) Processes(ctx context.Context, ref string, onlySessions bool) 
 	m.refresh(ctx, s, false)
 	list := []api.Process{}
 	for _, p := range s.roster.All() {
-		if p.Request.Terminal != nil || !onlySessions {
+		if p.IsSession() || !onlySessions {
 			list = append(list, s.roster.Describe(p))
 		}
 	}
@@ -193,7 +193,7 @@ func (m *Manager) Kill(ctx context.Context, ref, name string, signal int, forget
 	}})
 	if err == nil && alive {
 		_, err = session.Call(ctx, link.Request{Kill: &link.Kill{ID: p.ID, Signal: signal}})
-		m.refresh(ctx, s, p.Request.Terminal != nil)
+		m.refresh(ctx, s, p.IsSession())
 	}
 	last := s.roster.Describe(p)
 	if err == nil && forget {
@@ -236,7 +236,7 @@ func (m *Manager) Logs(ctx context.Context, ref, name string, tail int, follow b
 	if err != nil {
 		return nil, err
 	}
-	isSession := p.Request.Terminal != nil
+	isSession := p.IsSession()
 	if isSession && follow {
 		return nil, invalid("%s is a terminal session, which has a screen to watch and no log to follow", name).WithHint("lull attach --read-only %s %s", m.recordOf(s).Name, name)
 	}

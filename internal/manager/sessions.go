@@ -11,7 +11,7 @@ import (
 )
 
 func (s *sandbox) sessions() []store.Process {
-	return slices.DeleteFunc(s.roster.All(), func(p store.Process) bool { return p.Request.Terminal == nil })
+	return slices.DeleteFunc(s.roster.All(), func(p store.Process) bool { return !p.IsSession() })
 }
 
 func (s *sandbox) liveSessions() []store.Process {
@@ -33,7 +33,7 @@ func (m *Manager) findSession(s *sandbox, name string) (store.Process, error) {
 	switch sandbox := m.recordOf(s).Name; {
 	case !found:
 		return p, api.Errorf(api.CodeNotFound, "%s has no session %.60q", sandbox, name).WithHint("lull sessions %s", sandbox)
-	case p.Request.Terminal == nil:
+	case !p.IsSession():
 		return p, api.Errorf(api.CodeNotFound, "%s is a process with no terminal", name).WithHint("lull logs -f %s %s", sandbox, name)
 	}
 	return p, nil
@@ -42,7 +42,7 @@ func (m *Manager) findSession(s *sandbox, name string) (store.Process, error) {
 // ownSession returns the image's own session, started if it is not alive.
 func (op *operation) ownSession(size api.TerminalSize, awaited bool) (p store.Process, started bool, err error) {
 	own := image.Session(op.current().Image)
-	if p, found := op.sandbox.roster.Find(own.Name); found && p.State.Alive() && p.Request.Terminal != nil {
+	if p, found := op.sandbox.roster.Find(own.Name); found && p.State.Alive() && p.IsSession() {
 		return p, false, nil
 	}
 	own.Terminal = &size

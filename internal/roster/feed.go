@@ -42,7 +42,7 @@ func (r *Roster) Follow(session *link.Session, hooks Hooks) {
 	r.mu.Lock()
 	r.feed = f
 	for _, e := range r.entries {
-		if !e.isSession() {
+		if !e.IsSession() {
 			req.LogOffsets[e.ID] = r.writer(e).End()
 		}
 	}
@@ -85,7 +85,7 @@ func (r *Roster) receive(f *feed) error {
 		return errReplaced
 	}
 	defer r.announce()
-	if e := r.byID(chunk.ID); e != nil && !e.isSession() {
+	if e := r.byID(chunk.ID); e != nil && !e.IsSession() {
 		err = r.writer(e).WriteAt(chunk.Data, chunk.Offset)
 	}
 	if report.Screen != nil {

@@ -28,7 +28,7 @@ func (e *entry) closeLog() {
 func (r *Roster) LogEnd(p store.Process) int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if e := r.byID(p.ID); e != nil && !e.isSession() {
+	if e := r.byID(p.ID); e != nil && !e.IsSession() {
 		return r.writer(e).End()
 	}
 	return 0

@@ -54,8 +54,6 @@ func New(db *store.Store, sandbox, dir string, known []store.Process) *Roster {
 	return r
 }
 
-func (e *entry) isSession() bool { return e.Request.Terminal != nil }
-
 // Lasting reports whether p starts again at its sandbox's next start.
 func Lasting(p store.Process) bool {
 	return p.Request.Restart == api.RestartAlways || p.Request.Restart == api.RestartUnlessStopped && !p.Killed
@@ -110,7 +108,7 @@ func (r *Roster) Describe(p store.Process) api.Process {
 		Restart: p.Request.Restart, KeepAwake: p.Request.KeepAwake, State: p.State, PID: p.PID, ExitCode: p.ExitCode,
 		Restarts: p.Restarts, Viewers: viewers, StartedAt: p.StartedAt, EndedAt: p.EndedAt,
 	}
-	if p.Request.Terminal != nil {
+	if p.IsSession() {
 		v.Terminal = &p.Size
 	}
 	return v
@@ -221,7 +219,7 @@ func (r *Roster) drop(chosen func(*entry) bool, synced bool) error {
 
 // path is a session's saved screen, or the folder of any other process's log.
 func (r *Roster) path(e *entry) string {
-	if e.isSession() {
+	if e.IsSession() {
 		return filepath.Join(r.dir, e.ID+".screen")
 	}
 	return filepath.Join(r.dir, e.ID)
@@ -249,12 +247,12 @@ func (r *Roster) DropSessions() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, e := range r.entries {
-		if e.isSession() {
+		if e.IsSession() {
 			e.screen = nil
 			_ = os.Remove(r.path(e))
 		}
 	}
-	return r.drop(func(e *entry) bool { return e.isSession() && !Lasting(e.Process) }, false)
+	return r.drop(func(e *entry) bool { return e.IsSession() && !Lasting(e.Process) }, false)
 }
 
 // Booting marks the processes that a start brings back as starting.

@@ -20,7 +20,7 @@ type savedScreen struct {
 // keepScreen does not sync: a save of the sandbox's memory syncs the store's file system.
 func (r *Roster) keepScreen(s *link.Screen) error {
 	e := r.byID(s.ID)
-	if e == nil || !e.isSession() {
+	if e == nil || !e.IsSession() {
 		return nil
 	}
 	e.screen = &savedScreen{time.Now().UTC(), s.Text, s.Scrollback}

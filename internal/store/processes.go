@@ -18,6 +18,9 @@ type Process struct {
 	ProcessStatus
 }
 
+// IsSession reports whether it has a terminal.
+func (p Process) IsSession() bool { return p.Request.Terminal != nil }
+
 // ProcessStatus is the part of a Process that changes.
 type ProcessStatus struct {
 	State api.ProcessState `json:"state"`

@@ -78,9 +78,22 @@ func (d descriptor) Close() error { return unix.Close(int(d)) }
 
 func (d descriptor) chown(owner Owner) error { return unix.Fchown(int(d), owner.UID, owner.GID) }
 
+var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: unix.S_ISUID, fs.ModeSetgid: unix.S_ISGID, fs.ModeSticky: unix.S_ISVTX}
+
+// ModeOf reads a mode as chmod takes it.
+func ModeOf(bits uint32) fs.FileMode {
+	mode := fs.FileMode(bits).Perm()
+	for flag, bit := range specialBits {
+		if bits&bit != 0 {
+			mode |= flag
+		}
+	}
+	return mode
+}
+
 func (d descriptor) chmod(mode fs.FileMode) error {
 	bits := uint32(mode.Perm())
-	for flag, bit := range map[fs.FileMode]uint32{fs.ModeSetuid: unix.S_ISUID, fs.ModeSetgid: unix.S_ISGID, fs.ModeSticky: unix.S_ISVTX} {
+	for flag, bit := range specialBits {
 		if mode&flag != 0 {
 			bits |= bit
 		}
