@@ -20,7 +20,7 @@ func TestEachStartAndWakeBringsTheHostsSettings(t *testing.T) {
 	w.lull("create", "a")
 	const look = `date +%z; readlink /etc/localtime; grep -o 'dGhl.*' "$NODE_EXTRA_CA_CERTS" | grep -x -e dGhlIGZpcnN0 -e dGhlIHNlY29uZA==; apt-config dump APT::Get::Assume-Yes
 		su me -c 'sudo -n id -u' 2>/dev/null || echo refused`
-	w.sh("a", "useradd -m me; useradd other; ! su other -c 'sudo -n true'")
+	w.sh("a", "visudo -cq; useradd -m me; useradd other; ! su other -c 'sudo -n true'")
 	Equal(t, w.sh("a", look), "+0900\n/usr/share/zoneinfo/Asia/Tokyo\ndGhlIGZpcnN0\nAPT::Get::Assume-Yes \"true\";\n0")
 
 	w.sh("a", "rm -r /usr/share/zoneinfo /etc/apt/apt.conf.d/90lull")

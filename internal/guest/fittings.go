@@ -19,7 +19,6 @@ Dpkg::Options { "--force-confdef"; "--force-confold"; };
 	sudoSettings = `# Set by Lull at each start and wake. See its setting sandbox.sudo.
 Defaults env_keep += "DEBIAN_FRONTEND NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE BROWSER"
 `
-	sudoFile  = "/etc/sudoers.d/lull"
 	sudoGrant = "#1000 ALL=(ALL:ALL) NOPASSWD: ALL\n"
 	zoneFiles = "/usr/share/zoneinfo/"
 	// unnamedZone holds the rules of a host whose zone has no name.
@@ -39,20 +38,19 @@ func fit(f *link.Fittings, certificates io.Reader) error {
 	if f.TrustFollows {
 		err = trust.follow(f.TrustSum, certificates)
 	}
-	// visudo finds fault with any other mode.
-	defer func() { _ = os.Chmod(sudoFile, 0o440) }()
 	return errors.Join(
 		err,
 		setZone(f.Zone, f.ZoneData),
-		configure("/etc/apt/apt.conf.d/90lull", aptSettings),
-		configure(sudoFile, sudo),
+		configure("/etc/apt/apt.conf.d/90lull", 0o644, aptSettings),
+		// visudo finds fault with any other mode.
+		configure("/etc/sudoers.d/lull", 0o440, sudo),
 		installOpener(),
 	)
 }
 
 // configure sets a file in a program's folder of settings, if the image has that program.
-func configure(file, text string) error {
-	err := editFile(file, func(string) string { return text })
+func configure(file string, mode fs.FileMode, text string) error {
+	err := editFile(file, mode, func(string) string { return text })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -77,7 +75,7 @@ func setZone(name string, data []byte) error {
 	if err := os.Symlink(file, "/etc/localtime.lull"); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename("/etc/localtime.lull", "/etc/localtime"), configure("/etc/timezone", name+"\n"))
+	return errors.Join(os.Rename("/etc/localtime.lull", "/etc/localtime"), configure("/etc/timezone", 0o644, name+"\n"))
 }
 
 // installOpener leaves alone an opener that the user has put in the same place.
@@ -101,5 +99,5 @@ func putFile(file string, data []byte) error {
 	if err := os.MkdirAll(path.Dir(file), 0o755); err != nil {
 		return err
 	}
-	return replaceFile(file, data)
+	return replaceFile(file, data, 0o644)
 }

@@ -52,10 +52,10 @@ func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 
 // nameHost makes the sandbox's name resolve.
 func nameHost(name string) error {
-	if err := editFile("/etc/hosts", func(old string) string { return hostsWith(old, name) }); err != nil {
+	if err := editFile("/etc/hosts", 0o644, func(old string) string { return hostsWith(old, name) }); err != nil {
 		return err
 	}
-	return editFile("/etc/hostname", func(string) string { return name + "\n" })
+	return editFile("/etc/hostname", 0o644, func(string) string { return name + "\n" })
 }
 
 // hostsWith returns a hosts file in which name is the machine's own name. It
@@ -80,8 +80,8 @@ func hostsWith(hosts, name string) string {
 
 // editFile replaces a small regular file if edit changes it. Anything else at
 // path is the user's doing, and is left alone.
-func editFile(path string, edit func(string) string) error {
-	old, err := readAtOnce(path, unix.O_NOFOLLOW)
+func editFile(path string, mode fs.FileMode, edit func(string) string) error {
+	old, err := readAtOnce(path, unix.O_NOFOLLOW, 1<<20)
 	if errors.Is(err, errNotSmallFile) || errors.Is(err, unix.ELOOP) {
 		return nil
 	} else if err != nil {
@@ -91,13 +91,13 @@ func editFile(path string, edit func(string) string) error {
 	if text == string(old) {
 		return nil
 	}
-	return replaceFile(path, []byte(text))
+	return replaceFile(path, []byte(text), mode)
 }
 
-func replaceFile(path string, data []byte) error {
+func replaceFile(path string, data []byte, mode fs.FileMode) error {
 	// Whatever a program left under this name could block the write, or redirect it.
 	_ = os.Remove(path + ".lull")
-	if err := os.WriteFile(path+".lull", data, 0o644); err != nil {
+	if err := os.WriteFile(path+".lull", data, mode); err != nil {
 		return err
 	}
 	return os.Rename(path+".lull", path)
@@ -105,22 +105,22 @@ func replaceFile(path string, data []byte) error {
 
 // readSmallFile reads a file that a program may have replaced with anything. One that
 // is missing is empty.
-func readSmallFile(path string) ([]byte, error) { return readAtOnce(path, 0) }
+func readSmallFile(path string) ([]byte, error) { return readAtOnce(path, 0, 16<<20) }
 
 var errNotSmallFile = errors.New("it is not a small regular file")
 
 // readAtOnce makes four system calls to os.ReadFile's ten, and each start and wake waits for several.
-func readAtOnce(path string, flags int) (data []byte, err error) {
+func readAtOnce(path string, flags int, limit int64) (data []byte, err error) {
 	fd, err := unix.Open(path, flags|unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ENOENT) {
 		return nil, nil
 	} else if err == nil {
 		defer closeFDs(fd)
 		var st unix.Stat_t
-		if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Size > 16<<20 {
+		if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Size > limit {
 			err = errNotSmallFile
 		}
-		for data = make([]byte, 0, min(st.Size, 16<<20)); err == nil && len(data) < cap(data); {
+		for data = make([]byte, 0, min(st.Size, limit)); err == nil && len(data) < cap(data); {
 			var n int
 			if n, err = unix.Read(fd, data[len(data):cap(data)]); n <= 0 {
 				break

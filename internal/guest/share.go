@@ -17,7 +17,7 @@ func setUpShare(share *link.Share) {
 	if share == nil {
 		return
 	}
-	if err := editFile("/etc/gitconfig", trustingOwners); err != nil {
+	if err := editFile("/etc/gitconfig", 0o644, trustingOwners); err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)
 	}
 	for _, folder := range share.Local {
