@@ -18,6 +18,7 @@ var levels = [][]string{
 	{"internal/testkit/fixture"},
 	{"internal/image", "internal/roster", "internal/settings", "internal/engine/gvisor"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build"},
+	{"internal/policy", "internal/ether"},
 	{
 		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
