@@ -60,6 +60,9 @@ type Engine interface {
 type Machine interface {
 	// Link connects to the guest's PID 1.
 	Link(ctx context.Context) (link.Conn, error)
+	// Ethernet returns the far end of the guest's only network: a SOCK_SEQPACKET socket
+	// that does not block, with a frame in each packet, as package ether describes.
+	Ethernet(ctx context.Context) (*os.File, error)
 	// Freeze stops the guest. It can be repeated.
 	Freeze(ctx context.Context) error
 	// Thaw durably discards any saved memory, then lets the guest run. It can be

@@ -2,7 +2,7 @@ package gvisor
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -110,16 +110,29 @@ func (m *machine) call(ctx context.Context, op control.Op, files ...*os.File) (c
 	return reply, err
 }
 
-func (m *machine) Link(ctx context.Context) (link.Conn, error) {
-	_, passed, err := m.engine.ask(ctx, m.id, control.OpLink)
+// socket asks the keeper for one of those that it holds.
+func (m *machine) socket(ctx context.Context, op control.Op) (*os.File, error) {
+	_, passed, err := m.engine.ask(ctx, m.id, op)
 	if err != nil {
 		return nil, err
 	}
 	if len(passed) != 1 {
 		control.CloseFiles(passed...)
-		return nil, errors.New("the keeper gave no link")
+		return nil, fmt.Errorf("the keeper gave no %s", op)
 	}
-	conn, err := control.Cancelable(passed[0])
+	return passed[0], nil
+}
+
+func (m *machine) Ethernet(ctx context.Context) (*os.File, error) {
+	return m.socket(ctx, control.OpEthernet)
+}
+
+func (m *machine) Link(ctx context.Context) (link.Conn, error) {
+	socket, err := m.socket(ctx, control.OpLink)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := control.Cancelable(socket)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ type Op string
 // The operations. The files that travel with each are listed in order.
 const (
 	// OpBoot starts a sentry that belongs to no sandbox yet. To a sentry it brings
-	// the link, the console, and a file server's socket for each of the root disk,
+	// the Ethernet, the link, the console, and a file server's socket for each of the root disk,
 	// the guest program and, if shared, the workspace, which also has the watch
 	// socket; the reply brings the sentry's statm.
 	OpBoot Op = "boot"
@@ -29,6 +29,8 @@ const (
 	OpSync Op = "sync"
 	// OpLink's reply brings the host's end of the link.
 	OpLink Op = "link"
+	// OpEthernet's reply brings the gateway's end of the Ethernet.
+	OpEthernet Op = "ethernet"
 	// OpStatus is answered at once, even during another operation.
 	OpStatus Op = "status"
 )

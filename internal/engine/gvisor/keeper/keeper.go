@@ -170,6 +170,8 @@ func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Re
 		reply.MemoryBytes = k.meter.bytes()
 	case control.OpLink:
 		passed = []*os.File{k.sentry.link}
+	case control.OpEthernet:
+		passed = []*os.File{k.sentry.ethernet}
 	case control.OpSync:
 		err = k.mounts.sync()
 	case control.OpFreeze, control.OpThaw:

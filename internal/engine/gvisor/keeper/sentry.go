@@ -18,11 +18,12 @@ import (
 // sentry is the keeper's hold on its one child.
 type sentry struct {
 	control.Conn
-	pid     int
-	link    *os.File       // the host's end
-	console *os.File       // where the sentry's and PID 1's output arrives
-	servers []*unet.Socket // root disk, guest program and, if shared, workspace
-	watches *os.File       // nil unless shared
+	pid      int
+	link     *os.File       // the host's end
+	ethernet *os.File       // likewise
+	console  *os.File       // where the sentry's and PID 1's output arrives
+	servers  []*unet.Socket // root disk, guest program and, if shared, workspace
+	watches  *os.File       // nil unless shared
 
 	booted chan struct{}
 	statm  *os.File
@@ -58,15 +59,17 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 		return nil, fmt.Errorf("start the sentry: %w", err)
 	}
 
-	var guestLink *os.File
-	if s.link, guestLink, err = control.Pair(); err != nil {
+	var guestLink, guestEthernet *os.File
+	if s.link, guestLink, err = widePair(); err != nil {
 		return nil, err
 	}
-	for _, end := range []*os.File{s.link, guestLink} {
-		// With room for many packets, the two sides take turns less often. The system may give less.
-		_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, 2<<20)
+	if s.ethernet, guestEthernet, err = widePair(); err != nil {
+		return nil, err
 	}
-	files := []*os.File{guestLink, output}
+	if err := errors.Join(unix.SetNonblock(int(s.ethernet.Fd()), true), unix.SetNonblock(int(guestEthernet.Fd()), true)); err != nil {
+		return nil, err
+	}
+	files := []*os.File{guestEthernet, guestLink, output}
 	servers := 2
 	if shape.Shared {
 		servers++
@@ -98,6 +101,17 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 		}
 	}()
 	return s, nil
+}
+
+// widePair has room for many packets, so that the two sides take turns less often. The
+// system may give less.
+func widePair() (a, b *os.File, err error) {
+	if a, b, err = control.Pair(); err == nil {
+		for _, end := range []*os.File{a, b} {
+			_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, 2<<20)
+		}
+	}
+	return a, b, err
 }
 
 func (s *sentry) awaitBoot() (statm *os.File, err error) {

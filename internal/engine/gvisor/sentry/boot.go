@@ -46,6 +46,10 @@ func (s *sentry) boot(shape control.Shape, files []*os.File) ([]*os.File, error)
 	if err != nil {
 		return nil, err
 	}
+	if err := newCable(files[0]); err != nil {
+		return nil, err
+	}
+	files = files[1:]
 	if last := len(files) - 1; shape.Shared {
 		own, err := fd.NewFromFile(files[last])
 		if err != nil {

@@ -36,6 +36,8 @@ type sentry struct {
 	begun  chan error
 	frozen bool
 	pages  pageLoader
+	// addRoutes finishes the set-up of the network, after the loader's own.
+	addRoutes func()
 }
 
 // Run answers the keeper until it hangs up.
@@ -90,6 +92,13 @@ func (s *sentry) attach(a *control.Attach, files []*os.File) ([]*os.File, error)
 		return nil, err
 	}
 
+	s.addRoutes = func() {}
+	if !restoring {
+		var err error
+		if s.addRoutes, err = addCard(kernelOf(s.loader)); err != nil {
+			return nil, err
+		}
+	}
 	s.loader.PreSeccompCallback = func() {
 		s.filter.mustInstall()
 		if restoring {
@@ -146,6 +155,8 @@ func (s *sentry) thaw() error {
 		return err
 	}
 	s.begun = nil
+	s.addRoutes()
+	eth0.cable.Release()
 	// The loader has just begun to pass them on to the guest.
 	signal.Ignore(control.ShutdownSignals...)
 	time.AfterFunc(headStart, s.endHeadStart)
@@ -164,6 +175,8 @@ func (s *sentry) save(files []*os.File) error {
 	}
 	// A save waits for the pages of the last restore.
 	s.pages.hurry()
+	eth0.cable.Hold()
+	defer eth0.cable.Release()
 	k := kernelOf(s.loader)
 	if err := prepareUnnamedFiles(k, s.memory); err != nil {
 		return err

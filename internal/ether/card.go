@@ -1,0 +1,83 @@
+package ether
+
+import (
+	"sync/atomic"
+
+	"gvisor.dev/gvisor/pkg/buffer"
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+)
+
+// Card is a stack.LinkEndpoint that carries IPv4 to one peer. Memory does not corrupt a
+// frame, so it neither makes nor checks checksums.
+type Card struct {
+	Own, Peer tcpip.LinkAddress
+	// Dispatcher is the stack's side of the card.
+	Dispatcher stack.NetworkDispatcher
+
+	cable atomic.Pointer[Cable]
+}
+
+var _ stack.LinkEndpoint = (*Card)(nil)
+
+// Plug sends the card's frames on cable or, if that is nil, nowhere.
+func (c *Card) Plug(cable *Cable) { c.cable.Store(cable) }
+
+// Deliver takes a frame that has arrived, and gives it to the stack.
+func (c *Card) Deliver(frame *buffer.View) {
+	pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithView(frame)})
+	defer pkt.DecRef()
+	if c.ParseHeader(pkt) && header.Ethernet(pkt.LinkHeader().Slice()).Type() == header.IPv4ProtocolNumber {
+		pkt.NetworkProtocolNumber, pkt.RXChecksumValidated = header.IPv4ProtocolNumber, true
+		c.Dispatcher.DeliverNetworkPacket(header.IPv4ProtocolNumber, pkt)
+	}
+}
+
+// WritePackets implements stack.LinkEndpoint.
+func (c *Card) WritePackets(list stack.PacketBufferList) (int, tcpip.Error) {
+	if cable := c.cable.Load(); cable != nil {
+		for _, pkt := range list.AsSlice() {
+			if pkt.NetworkProtocolNumber == header.IPv4ProtocolNumber {
+				cable.send(pkt)
+			}
+		}
+	}
+	return list.Len(), nil
+}
+
+// AddHeader implements stack.LinkEndpoint.
+func (c *Card) AddHeader(pkt *stack.PacketBuffer) {
+	header.Ethernet(pkt.LinkHeader().Push(header.EthernetMinimumSize)).Encode(&header.EthernetFields{SrcAddr: c.Own, DstAddr: c.Peer, Type: pkt.NetworkProtocolNumber})
+}
+
+// ParseHeader implements stack.LinkEndpoint.
+func (*Card) ParseHeader(pkt *stack.PacketBuffer) bool {
+	_, ok := pkt.LinkHeader().Consume(header.EthernetMinimumSize)
+	return ok
+}
+
+// Capabilities implements stack.LinkEndpoint.
+func (*Card) Capabilities() stack.LinkEndpointCapabilities {
+	return stack.CapabilityRXChecksumOffload | stack.CapabilityTXChecksumOffload | stack.CapabilitySaveRestore
+}
+
+// Attach implements stack.LinkEndpoint. A stack that has dropped the card ignores its frames.
+func (c *Card) Attach(dispatcher stack.NetworkDispatcher) {
+	if dispatcher != nil {
+		c.Dispatcher = dispatcher
+	}
+}
+
+// The rest of stack.LinkEndpoint.
+
+func (c *Card) IsAttached() bool                      { return c.Dispatcher != nil }
+func (c *Card) LinkAddress() tcpip.LinkAddress        { return c.Own }
+func (*Card) MTU() uint32                             { return MTU }
+func (*Card) MaxHeaderLength() uint16                 { return header.EthernetMinimumSize }
+func (*Card) ARPHardwareType() header.ARPHardwareType { return header.ARPHardwareEther }
+func (*Card) SetMTU(uint32)                           {}
+func (*Card) SetLinkAddress(tcpip.LinkAddress)        {}
+func (*Card) SetOnCloseAction(func())                 {}
+func (*Card) Wait()                                   {}
+func (*Card) Close()                                  {}
