@@ -90,6 +90,8 @@ func (g *guest) serve(st *link.Stream) {
 		g.processes.follow(st, req.Follow)
 	case req.Files != nil:
 		err = serveFiles(st, req.Files, &reply)
+	case req.Dial != nil:
+		err = g.dial(st, req.Dial)
 	default:
 		err = errors.New("this sandbox started under an older Lull and does not know the request; restart it")
 	}

@@ -39,10 +39,10 @@ func readQuietly(f *os.File, p []byte) (int, error) {
 	return quietly(unix.SYS_READ, raw.Read, p)
 }
 
-// writeQuietly gives up at a failure, since input that a program will not take is dropped.
-func writeQuietly(f *os.File, p []byte) {
+func writeQuietly(f *os.File, p []byte) error {
 	raw, err := f.SyscallConn()
 	for n := 0; err == nil && len(p) > 0; p = p[n:] {
 		n, err = quietly(unix.SYS_WRITE, raw.Write, p)
 	}
+	return err
 }

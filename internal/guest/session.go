@@ -96,7 +96,7 @@ func (s *session) reply() {
 		if len(replies) == 0 {
 			return
 		}
-		writeQuietly(io.input, replies)
+		_ = writeQuietly(io.input, replies)
 	}
 }
 
@@ -141,7 +141,7 @@ func (s *session) typed(v *viewer, input []byte) {
 	io := s.io
 	unlock()
 	if io != nil && len(input) > 0 {
-		writeQuietly(io.input, input)
+		_ = writeQuietly(io.input, input)
 	}
 }
 

@@ -149,7 +149,7 @@ func (s *stdio) feed(st *link.Stream) {
 		if err != nil || m.Kind == link.KindStdinEnd {
 			break
 		}
-		writeQuietly(s.input, m.Data)
+		_ = writeQuietly(s.input, m.Data)
 	}
 	if !s.terminal {
 		_ = s.input.Close()

@@ -47,6 +47,8 @@ type Request struct {
 	Attach *Attach `json:"attach,omitempty"`
 	Follow *Follow `json:"follow,omitempty"`
 	Files  *Files  `json:"files,omitempty"`
+
+	Dial *Dial `json:"dial,omitempty"`
 }
 
 // Setup readies the guest after a boot or a wake. It can be repeated.
