@@ -11,12 +11,13 @@ type Sandbox struct {
 	Error   string `json:"error,omitempty" doc:"What went wrong, if the last operation failed."`
 	Actions []Verb `json:"actions" doc:"The verbs that would change its state now, the way back first."`
 
-	Image      string `json:"image"`
-	ImageBuild string `json:"image_build,omitempty" doc:"The build of the image under its disk; empty until it has a disk."`
-	Engine     string `json:"engine"`
-	Workspace  string `json:"workspace" doc:"The host folder at /workspace; empty if isolated."`
-	Isolated   bool   `json:"isolated"`
-	Network    string `json:"network"`
+	Image      string      `json:"image"`
+	ImageBuild string      `json:"image_build,omitempty" doc:"The build of the image under its disk; empty until it has a disk."`
+	Engine     string      `json:"engine"`
+	Workspace  string      `json:"workspace" doc:"The host folder at /workspace; empty if isolated."`
+	Isolated   bool        `json:"isolated"`
+	Network    NetworkMode `json:"network"`
+	Ports      []Port      `json:"ports"`
 	Sharing
 
 	CPUs      int               `json:"cpus"`
@@ -58,6 +59,9 @@ type CreateRequest struct {
 	Idle          string            `json:"idle,omitempty" doc:"A duration, or never."`
 	Env           map[string]string `json:"env,omitempty"`
 	Command       []string          `json:"command,omitempty"`
+	Network       NetworkMode       `json:"network,omitempty" doc:"none, locked, standard or open; by default, the setting defaults.network."`
+	Allow         []string          `json:"allow,omitempty" doc:"Rules, as in NetworkChange."`
+	Deny          []string          `json:"deny,omitempty"`
 	Start         *bool             `json:"start,omitempty" doc:"True by default."`
 	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
 	Sharing
@@ -71,7 +75,8 @@ type SetRequest struct {
 	DiskMiB   *int    `json:"disk_mib,omitempty"`
 	Idle      *string `json:"idle,omitempty"`
 
-	Local *[]string `json:"local,omitempty" doc:"Replaces the list of subfolders on the root disk."`
+	Network *NetworkMode `json:"network,omitempty"`
+	Local   *[]string    `json:"local,omitempty" doc:"Replaces the list of subfolders on the root disk."`
 }
 
 // SetResult is the changed sandbox, and when each change applies.

@@ -61,6 +61,7 @@ const (
 	ReasonHostCrashed   = "host_crashed"
 	ReasonHostRecovered = "host_recovered"
 	ReasonHostStop      = "host_stop"
+	ReasonTraffic       = "port_traffic"
 	ReasonCanceled      = "canceled"
 )
 

@@ -16,9 +16,9 @@ var levels = [][]string{
 	{"client", "internal/server", "internal/launch"},
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture"},
-	{"internal/image", "internal/roster", "internal/settings", "internal/engine/gvisor"},
+	{"internal/image", "internal/roster", "internal/settings", "internal/engine/gvisor", "internal/gateway", "internal/ports"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build"},
-	{"internal/policy", "internal/ether"},
+	{"internal/policy", "internal/ether", "internal/splice"},
 	{
 		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
@@ -61,7 +61,7 @@ func TestProgramsStayLean(t *testing.T) {
 	for program, heavy := range map[string]string{
 		"lull":        "gvisor.dev modernc.org /huma lull/internal/manager",
 		"lull-guest":  "gvisor.dev net/http lull/api",
-		"lull-host":   "gvisor.dev",
+		"lull-host":   "gvisor.dev/gvisor/pkg/sentry gvisor.dev/gvisor/runsc",
 		"lull-keeper": "modernc.org gvisor.dev/gvisor/runsc/boot",
 	} {
 		deps := goList("-deps", "./cmd/"+program)

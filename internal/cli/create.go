@@ -123,7 +123,7 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 			return usageError("--workspace and --isolated exclude each other")
 		}
 		changes, err := limits.changes()
-		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "engine", "idle")); err != nil {
+		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "engine", "idle", "network")); err != nil {
 			return err
 		}
 		req.Name, req.Command, req.CPUs, req.MemoryMiB, req.DiskMiB, req.Idle = args[0], args[1:], changes.CPUs, changes.MemoryMiB, changes.DiskMiB, limits.idle
@@ -143,6 +143,9 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 	flags.BoolVar(&isolated, "isolated", false, "share no folder (the default)")
 	registerSharing(flags, &req.Sharing)
 	limits.register(flags)
+	flags.StringVar((*string)(&req.Network), "network", "", modeUsage+" (default: the setting defaults.network)")
+	flags.StringSliceVar(&req.Allow, "allow", nil, "also let it reach this; see: lull net allow --help")
+	flags.StringSliceVar(&req.Deny, "deny", nil, "keep it from this")
 	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE for every command")
 	flags.BoolVar(req.Start, "start", false, "start it now")
 	flags.BoolVar(&req.Prepare, "prepare", false, "prepare its image now, and leave it stopped")
@@ -159,11 +162,12 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (api.Sandbox, e
 
 func (a *app) setCommand() *cobra.Command {
 	var (
-		cmd    *cobra.Command
-		limits resources
-		name   string
+		cmd     *cobra.Command
+		limits  resources
+		name    string
+		network api.NetworkMode
 	)
-	cmd = a.command("set NAME", "Change a sandbox's name or limits", func(ctx context.Context, args []string) error {
+	cmd = a.command("set NAME", "Change a sandbox's name, limits or network", func(ctx context.Context, args []string) error {
 		req, err := limits.changes()
 		if err != nil {
 			return err
@@ -171,9 +175,12 @@ func (a *app) setCommand() *cobra.Command {
 		if cmd.Flags().Changed("name") {
 			req.Name = &name
 		}
+		if cmd.Flags().Changed("network") {
+			req.Network = &network
+		}
 		req.Local = localChange(cmd.Flags())
 		if req == (api.SetRequest{}) {
-			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle or --local")
+			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle, --network or --local")
 		}
 		result, err := a.host().Set(ctx, args[0], req)
 		if err != nil {
@@ -183,6 +190,7 @@ func (a *app) setCommand() *cobra.Command {
 			"name": "name " + result.Name, "cpus": fmt.Sprint("cpus ", result.CPUs), "idle": "idle " + result.Idle,
 			"memory_mib": "memory " + formatSize(int64(result.MemoryMiB)<<20), "disk_mib": "disk " + formatSize(int64(result.DiskMiB)<<20),
 		}
+		changed["network"] = "network " + string(result.Network)
 		changed["local"] = describeLocal(result.Local)
 		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
 		var lines []string
@@ -193,6 +201,7 @@ func (a *app) setCommand() *cobra.Command {
 	})
 	limits.register(cmd.Flags())
 	registerLocalChange(cmd.Flags())
+	cmd.Flags().StringVar((*string)(&network), "network", "", modeUsage)
 	cmd.Flags().StringVar(&name, "name", "", "a new name")
 	return cmd
 }

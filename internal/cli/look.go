@@ -33,7 +33,7 @@ func (a *app) listCommand() *cobra.Command {
 			return a.answer(nil, "No sandboxes. `lull new` makes one.")
 		}
 		err = answerTable(a, sandboxes, "NAME\tIMAGE\tSTATE\tRAM\tDISK\tSESSIONS\tNETWORK\tWORKSPACE", func(s api.Sandbox) []string {
-			return []string{s.Name, s.Image, describeState(s), formatSize(s.MemoryBytes), formatSize(s.DiskBytes), fmt.Sprint(s.Sessions), s.Network, cmp.Or(s.Workspace, "isolated")}
+			return []string{s.Name, s.Image, describeState(s), formatSize(s.MemoryBytes), formatSize(s.DiskBytes), fmt.Sprint(s.Sessions), string(s.Network), cmp.Or(s.Workspace, "isolated")}
 		})
 		if hidden := total - len(sandboxes); err == nil && hidden > 0 && !a.json {
 			return a.answer(nil, "%s hidden; `lull ls --all` shows all", plural(hidden, "sandbox", "sandboxes"))

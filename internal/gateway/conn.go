@@ -151,11 +151,16 @@ func (c *Conn) Abort() { c.flow.end() }
 // returns nil if there are too many.
 func (n *Network) Admit() (release func()) { return n.inbound.take() }
 
-// DialGuest connects to a port at the address of a guest that runs. Data for the connection
-// later wakes the guest. If nothing listens there, the error is ECONNREFUSED.
+// DialGuest connects to a port at the guest's address. It wakes a guest that is frozen
+// meanwhile, as data for the connection later does. If nothing listens there, the error is ECONNREFUSED.
 func (n *Network) DialGuest(ctx context.Context, port uint16) (*Conn, error) {
 	f, finish := n.track()
 	queue := new(waiter.Queue)
+	n.dialing.Add(1)
+	defer n.dialing.Add(-1)
+	if n.frozen.Load() != nil {
+		n.wake()
+	}
 	endpoint, err := n.netstack().dial(ctx, f, queue, port)
 	if err != nil {
 		finish()

@@ -50,6 +50,8 @@ type Network struct {
 	// frozen is nil while the guest runs. Otherwise it is closed as the guest runs again.
 	frozen atomic.Pointer[chan struct{}]
 	stack  atomic.Pointer[netstack]
+	// dialing counts the connections to the guest that it has not yet answered.
+	dialing atomic.Int32
 
 	mu     sync.Mutex
 	given  *Config
@@ -139,6 +141,9 @@ func (n *Network) Freeze() {
 	n.frozen.CompareAndSwap(nil, new(make(chan struct{})))
 	if cable := n.currentCable(); cable != nil {
 		cable.Hold()
+	}
+	if n.dialing.Load() > 0 {
+		n.wake()
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -67,8 +67,10 @@ func (c *inspected) rewrite(p *httputil.ProxyRequest) {
 	if p.In.TLS == nil {
 		p.Out.URL.Scheme = "http"
 	}
-	// An upstream proxy goes where this says, so it has the port that was judged.
-	p.Out.Host = strings.TrimSuffix(p.Out.URL.Host, map[string]string{"http": ":80", "https": ":443"}[p.Out.URL.Scheme])
+	if c.transport.Proxy != nil {
+		// The proxy goes where this says, so it must have the port that was judged.
+		p.Out.Host = strings.TrimSuffix(p.Out.URL.Host, ":80")
+	}
 	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values, sent := p.In.Header[name]; sent {
 			p.Out.Header[name] = values

@@ -26,10 +26,14 @@ func (n *Network) serveTCP(req *tcp.ForwarderRequest) {
 	defer finish()
 	serve := n.serveDNSStream
 	if to != resolverAddress {
-		var outside net.Conn
 		config := n.config.Load()
+		var outside net.Conn
 		if serve, outside = n.open(f, config, n.findRoute(f, config, "tcp", to)); outside != nil {
-			defer splice.Abort(outside)
+			defer func() {
+				if f.Err() != nil {
+					splice.Abort(outside)
+				}
+			}()
 		}
 	}
 	if serve == nil {
@@ -39,6 +43,7 @@ func (n *Network) serveTCP(req *tcp.ForwarderRequest) {
 	queue := new(waiter.Queue)
 	endpoint, err := req.CreateEndpoint(queue)
 	if req.Complete(err != nil); err != nil {
+		f.end()
 		return
 	}
 	c := n.newConn(f, endpoint, queue)

@@ -92,6 +92,8 @@ func (g *guest) serve(st *link.Stream) {
 		err = serveFiles(st, req.Files, &reply)
 	case req.Dial != nil:
 		err = g.dial(st, req.Dial)
+	case req.Connections != nil:
+		err = sendConnections(st)
 	default:
 		err = errors.New("this sandbox started under an older Lull and does not know the request; restart it")
 	}

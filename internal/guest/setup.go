@@ -30,6 +30,9 @@ func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 		g.tasks = tasks
 		go g.processes.serveOpener(listenForOpener())
 		setUpShare(s.Share)
+		if err := useResolver(s.Resolver); err != nil {
+			fmt.Fprintln(os.Stderr, "lull-guest:", err)
+		}
 	}
 	g.env = s.Env
 	// The host that asked for a shutdown may have died before it finished the job.

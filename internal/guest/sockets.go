@@ -14,8 +14,16 @@ type tcpState uint8
 
 const (
 	tcpEstablished tcpState = 0x01
+	tcpFinWait1    tcpState = 0x04
+	tcpFinWait2    tcpState = 0x05
+	tcpCloseWait   tcpState = 0x08
 	tcpListening   tcpState = 0x0a
 )
+
+// synchronized reports whether a socket in this state has a peer that a program may wait on.
+func (s tcpState) synchronized() bool {
+	return s == tcpEstablished || s == tcpFinWait1 || s == tcpFinWait2 || s == tcpCloseWait
+}
 
 // tcpSocket is a line of /proc/net/tcp or tcp6. An IPv4 address in the second stays mapped.
 type tcpSocket struct {

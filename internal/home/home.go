@@ -67,5 +67,11 @@ func (h Home) Consoles(id string) string { return h.join("consoles", id) }
 // Processes holds the logs and saved screens of one sandbox.
 func (h Home) Processes(id string) string { return h.join("processes", id) }
 
+// Network holds the gateway's log and names for one sandbox.
+func (h Home) Network(id string) string { return h.join("network", id) }
+
+// Authority holds the gateway's certificate authority, and its key.
+func (h Home) Authority() string { return h.join("authority.pem") }
+
 // Engine is an engine's own folder.
 func (h Home) Engine(name string) string { return h.join(name) }

@@ -6,6 +6,8 @@ import (
 
 	"lull/internal/build"
 	"lull/internal/engine/gvisor"
+	"lull/internal/fittings"
+	"lull/internal/gateway"
 	"lull/internal/home"
 	"lull/internal/image"
 	"lull/internal/keepalive"
@@ -36,7 +38,9 @@ func open(h home.Home) (p parts, err error) {
 	config, err := settings.Load(db)
 	if err == nil {
 		p.alive = keepalive.New(func() time.Duration { return config.Duration(settings.IdleTimeout) })
+		trust := new(fittings.Trust)
 		p.manager, err = manager.Open(manager.Options{
+			Gateway: gateway.New(h.Authority(), gateway.HostNetwork(trust.Current)), Trust: trust,
 			Home: h, Store: db, Settings: config, EngineName: gvisor.Name, Engine: engine, ImageSource: image.Debian, Hold: p.alive.Hold,
 		})
 	}

@@ -12,6 +12,7 @@ import (
 
 	"lull/api"
 	"lull/internal/engine"
+	"lull/internal/policy"
 	"lull/internal/store"
 )
 
@@ -26,6 +27,9 @@ func Env(string) []string { return []string{"LANG=C.UTF-8", "DEBIAN_FRONTEND=non
 
 // Session returns an image's own terminal session, which `up` and `new` attach to.
 func Session(string) api.ProcessRequest { return api.ProcessRequest{Name: "shell"} }
+
+// ModelHosts returns the hosts of the model that an image's agent talks to. The lab image has no agent.
+func ModelHosts(string) []policy.Rule { return nil }
 
 // Known refuses a name that is no image.
 func Known(name string) error {

@@ -48,7 +48,8 @@ type Request struct {
 	Follow *Follow `json:"follow,omitempty"`
 	Files  *Files  `json:"files,omitempty"`
 
-	Dial *Dial `json:"dial,omitempty"`
+	Dial        *Dial     `json:"dial,omitempty"`
+	Connections *struct{} `json:"connections,omitempty"`
 }
 
 // Setup readies the guest after a boot or a wake. It can be repeated.
@@ -60,6 +61,8 @@ type Setup struct {
 	MaxTasks int `json:"max_tasks"`
 	// Fittings are put right if they differ.
 	Fittings *Fittings `json:"fittings,omitempty"`
+	// Resolver is the address of the name server. A boot heeds only the first.
+	Resolver string `json:"resolver,omitempty"`
 	// Main is started, writing to the console, unless this boot has started it.
 	Main []string `json:"main,omitempty"`
 	// Share is set if there is a shared folder. A boot heeds only the first.

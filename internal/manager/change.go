@@ -7,6 +7,7 @@ import (
 
 	"lull/api"
 	"lull/internal/lifecycle"
+	"lull/internal/policy"
 	"lull/internal/store"
 )
 
@@ -26,6 +27,9 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		if err := m.change(op.sandbox, r.Name, req); err != nil {
 			return err
 		}
+		if req.Name != nil || req.Network != nil {
+			m.rewire(op.sandbox)
+		}
 		if req.Name != nil && r.State == api.Running && op.sandbox.session != nil {
 			// A guest that does not hear this learns its name when it next wakes.
 			op.limit(settleTimeout, func() { _ = op.setUp() })
@@ -39,6 +43,7 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		}
 	}
 	note(req.Name != nil, "name", api.Now)
+	note(req.Network != nil, "network", api.Now)
 	note(req.CPUs != nil, "cpus", api.NextStart)
 	note(req.MemoryMiB != nil, "memory_mib", api.NextStart)
 	note(req.Local != nil, "local", api.NextStart)
@@ -55,6 +60,8 @@ func (m *Manager) change(s *sandbox, name string, req api.SetRequest) error {
 			return err
 		}
 	}
+	s.wiring.Lock()
+	defer s.wiring.Unlock()
 	if err := m.update(s, func(r *store.Sandbox) { applyChanges(r, req) }); err != nil {
 		return explain("change "+name, err, "lull doctor")
 	}
@@ -68,6 +75,9 @@ func applyChanges(r *store.Sandbox, req api.SetRequest) {
 	assign(&r.Local, req.Local)
 	assign(&r.DiskMiB, req.DiskMiB)
 	assign(&r.Idle, req.Idle)
+	if req.Network != nil {
+		r.Network.Mode, _ = policy.ParseMode(string(*req.Network))
+	}
 }
 
 func assign[T any](field, value *T) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"lull/api"
+	"lull/internal/policy"
 	"lull/internal/settings"
 	"lull/internal/units"
 )
@@ -46,6 +47,11 @@ func checkChanges(req api.SetRequest) error {
 	}
 	if n := req.DiskMiB; n != nil && *n < 1 {
 		return invalid("a disk takes at least 1 MiB, not %d", *n).WithHint("try --disk 10G")
+	}
+	if req.Network != nil {
+		if _, err := policy.ParseMode(string(*req.Network)); err != nil {
+			return err
+		}
 	}
 	if req.Idle != nil {
 		if _, err := units.ParseDuration(*req.Idle); err != nil {

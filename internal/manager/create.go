@@ -23,6 +23,9 @@ import (
 // refused changes nothing.
 func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor string) (api.Sandbox, error) {
 	record, err := m.newRecord(req)
+	if err == nil {
+		record.Network, err = m.firstRules(ctx, req)
+	}
 	if err != nil {
 		return api.Sandbox{}, err
 	}

@@ -67,6 +67,7 @@ func (op *operation) boot(withMain bool) error {
 	})
 	op.dropSessions()
 	op.sandbox.roster.Booting()
+	op.sandbox.network.Reset()
 	err := op.launch("start", op.manager.Engine.Boot)
 	if err != nil {
 		return errors.Join(err, op.kill())
@@ -103,7 +104,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	}
 	op.keep(machine)
 	log.step("let it run")
-	if err := machine.Thaw(op.ctx); err != nil {
+	if err := op.sandbox.machine.Thaw(op.ctx); err != nil {
 		return err
 	}
 	log.step("hear from the guest")
@@ -113,7 +114,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 // keep makes machine the sandbox's, and has its death noticed.
 func (op *operation) keep(machine engine.Machine) {
 	m, s := op.manager, op.sandbox
-	s.machine, s.release = machine, m.Hold()
+	s.machine, s.release = &wired{Machine: machine, manager: m, sandbox: s}, m.Hold()
 	go func() {
 		<-machine.Done()
 		// Every operation begins by noticing a crash.
@@ -172,7 +173,7 @@ func (op *operation) connect() error {
 		}
 		return err
 	}
-	if fresh {
+	if op.probeConnections(); fresh {
 		op.followProcesses()
 	}
 	if fresh && r.RunsMain {
@@ -208,6 +209,10 @@ func (op *operation) endSession() {
 func (op *operation) shutdown() error {
 	m, s, r := op.manager, op.sandbox, op.current()
 	const leeway = 5 * time.Second
+	if r.PausedByUser {
+		// The user may have paused it for what it was about to send.
+		defer s.network.Cut()()
+	}
 	var err error
 	op.limit(lifecycle.ShutdownGrace, func() { err = op.rouse() })
 	if err == nil && s.machine != nil {

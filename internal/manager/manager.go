@@ -14,6 +14,7 @@ import (
 	"lull/api"
 	"lull/internal/engine"
 	"lull/internal/fittings"
+	"lull/internal/gateway"
 	"lull/internal/home"
 	"lull/internal/image"
 	"lull/internal/link"
@@ -31,6 +32,8 @@ type Options struct {
 	EngineName  string
 	Engine      engine.Engine
 	ImageSource image.Source
+	Gateway     *gateway.Gateway
+	Trust       *fittings.Trust
 	// Hold keeps the host from exiting until release is called.
 	Hold func() (release func())
 }
@@ -38,11 +41,11 @@ type Options struct {
 // Manager owns a store's sandboxes.
 type Manager struct {
 	Options
-	Images *image.Library
-	policy workspace.Policy
-	events events
-	sizes  sizes
-	trust  fittings.Trust
+	Images   *image.Library
+	policy   workspace.Policy
+	events   events
+	sizes    sizes
+	previews previews
 
 	// naming is held from choosing a name until it is recorded.
 	naming sync.Mutex
@@ -55,10 +58,14 @@ type Manager struct {
 }
 
 type sandbox struct {
-	id      string
-	writing sync.Mutex
-	roster  *roster.Roster
-	bridges *bridges
+	id       string
+	writing  sync.Mutex
+	roster   *roster.Roster
+	bridges  *bridges
+	network  *gateway.Network
+	forwards forwards
+	// wiring orders changes to the network's rules and ports. It is taken before writing.
+	wiring sync.Mutex
 
 	// Guarded by Manager.mu.
 	record store.Sandbox
@@ -91,6 +98,7 @@ func Open(opts Options) (*Manager, error) {
 // add is called with m.mu held, or before m is shared.
 func (m *Manager) add(record store.Sandbox, processes []store.Process) *sandbox {
 	s := &sandbox{id: record.ID, roster: roster.New(m.Store, record.ID, m.Home.Processes(record.ID), processes), bridges: newBridges()}
+	s.network = m.Gateway.NewNetwork(m.Home.Network(s.id), func() { m.wakeForTraffic(s) })
 	m.sandboxes, m.byID[s.id] = append(m.sandboxes, s), s
 	m.setRecord(s, record)
 	return s

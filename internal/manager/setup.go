@@ -1,9 +1,13 @@
 package manager
 
 import (
+	"fmt"
+	"hash/crc32"
 	"log/slog"
+	"slices"
 
 	"lull/api"
+	"lull/internal/ether"
 	"lull/internal/fittings"
 	"lull/internal/image"
 	"lull/internal/link"
@@ -24,9 +28,10 @@ func (op *operation) setUp() error {
 	// A first boot is sure to want the certificates.
 	for wanted := r.Boots == 1 && r.State == api.Starting; ; wanted = true {
 		var input []byte
-		if setup.Fittings.TrustFollows = wanted && len(trust) > 0; setup.Fittings.TrustFollows {
-			input = trust
+		if wanted {
+			input = slices.Concat(trust...)
 		}
+		setup.Fittings.TrustFollows = len(input) > 0
 		if reply, err := op.call(link.Request{Setup: setup}, input...); err != nil || wanted || !reply.WantsTrust {
 			return err
 		}
@@ -34,17 +39,23 @@ func (op *operation) setUp() error {
 }
 
 // fit adds to setup what a guest takes from its host, but for the certificates, which it returns.
-func (m *Manager) fit(setup *link.Setup) (trust []byte) {
+func (m *Manager) fit(setup *link.Setup) (trust [][]byte) {
 	f := &link.Fittings{Sudo: m.Settings.Bool(settings.Sudo)}
 	var err error
 	if f.Zone, f.ZoneData, err = fittings.Zone(m.Settings.Text(settings.TimeZone)); err != nil {
 		slog.Warn("read the time zone", "error", err)
 		f.Zone, f.ZoneData, _ = fittings.Zone(fittings.HostZone)
 	}
-	if f.TrustSum, trust = m.trust.Current(); f.TrustSum != "" {
-		// These two have lists of their own, and would not look in the system's.
-		setup.Env = append([]string{"NODE_EXTRA_CA_CERTS=" + link.TrustBundle, "REQUESTS_CA_BUNDLE=" + link.TrustBundle}, setup.Env...)
+	sum, trusted := m.Trust.Current()
+	own, err := m.Gateway.Authority()
+	if err != nil {
+		slog.Warn("a sandbox will not trust its gateway", "error", err)
 	}
-	setup.Fittings = f
-	return trust
+	f.TrustSum = fmt.Sprintf("%s+%08x", sum, crc32.ChecksumIEEE(own))
+	// Many programs have lists of their own, and would not look in the system's.
+	for _, name := range []string{"NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"} {
+		setup.Env = slices.Insert(setup.Env, 0, name+"="+link.TrustBundle)
+	}
+	setup.Fittings, setup.Resolver = f, ether.Gateway.String()
+	return [][]byte{trusted, own}
 }

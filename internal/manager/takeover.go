@@ -36,6 +36,9 @@ func (m *Manager) TakeOver() error {
 		m.submit(s, op)
 		<-settled
 	}
+	for _, s := range m.all() {
+		m.syncPorts(s, nil)
+	}
 	return nil
 }
 
@@ -118,6 +121,7 @@ func (m *Manager) Close() api.HostStopped {
 	turns := make(chan struct{}, 4)
 	var ops []*operation
 	for _, s := range m.all() {
+		m.closePorts(s)
 		ops = append(ops, m.submit(s, &operation{own: true, cause: byHost(api.ReasonHostStop), work: func(op *operation) error {
 			defer op.leaveSession()
 			if s.machine == nil {
@@ -146,6 +150,7 @@ func (m *Manager) Close() api.HostStopped {
 // The commands themselves are not ended.
 func (op *operation) leaveSession() {
 	defer op.sandbox.roster.Save()
+	defer op.sandbox.network.Log.Flush()
 	if s, name := op.sandbox, op.current().Name; s.session != nil {
 		s.session.Close(api.Errorf(api.CodeHostGone, "the host stopped; the command is kept in %s, but its output is no longer read", name).WithHint("lull wake %s", name))
 	}

@@ -214,7 +214,7 @@ func (op *operation) destroyFiles() error {
 		return err
 	}
 	op.edit(func(r *store.Sandbox) { r.DiskBytes = 0 })
-	return errors.Join(op.sandbox.roster.Clear(), os.RemoveAll(m.Home.Consoles(id)))
+	return errors.Join(op.sandbox.roster.Clear(), os.RemoveAll(m.Home.Consoles(id)), op.removeNetwork())
 }
 
 // update changes a record durably, or not at all.

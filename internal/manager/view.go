@@ -61,7 +61,8 @@ func (m *Manager) view(ctx context.Context, s *sandbox) api.Sandbox {
 func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api.Sandbox {
 	v := api.Sandbox{
 		ID: r.ID, Name: r.Name, State: r.State, Reason: r.Reason, Error: r.Error, Actions: lifecycle.Actions(r.State),
-		Image: r.Image, ImageBuild: r.ImageBuild, Engine: r.Engine, Workspace: r.Workspace, Isolated: r.Workspace == "", Network: "none",
+		Image: r.Image, ImageBuild: r.ImageBuild, Engine: r.Engine, Workspace: r.Workspace, Isolated: r.Workspace == "",
+		Network: modeOf(r.Network), Ports: m.describePorts(s, r),
 		CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, DiskMiB: r.DiskMiB, Idle: r.Idle, Env: r.Env, Command: r.Command, ExitCode: r.ExitCode,
 		Sharing: r.Sharing, Sessions: len(s.liveSessions()), Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
 	}

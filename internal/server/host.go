@@ -44,7 +44,7 @@ func (s *server) routeHost() {
 		Keyed
 		Body settingValue
 	}) (api.Setting, error) {
-		if err := m.Settings.Set(in.Key, in.Body.Value); err != nil {
+		if err := m.Configure(in.Key, in.Body.Value); err != nil {
 			return api.Setting{}, err
 		}
 		return m.Settings.Get(in.Key)

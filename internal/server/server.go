@@ -49,6 +49,7 @@ func New(m *manager.Manager, host Host) http.Handler {
 	s.routeSessions()
 	s.routeFiles()
 	s.routeStreams()
+	s.routeNetwork()
 	s.routeHost()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, api.Errorf(api.CodeNotFound, "there is no call %s %.100s", r.Method, r.URL.Path).WithHint("GET /v1/openapi.json lists the calls"))
@@ -77,7 +78,7 @@ func isLook(r *http.Request) bool {
 	_, call, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/sandboxes/"), "/")
 	steps := strings.Split(call, "/")
 	needsGuest := slices.Contains([]string{"exec", "attach", "files"}, steps[0])
-	waits := r.URL.Path == "/v1/events" || call == "wait" || steps[0] == "processes" && len(steps) == 3 && (steps[2] == "wait" || r.URL.Query().Get("follow") == "true")
+	waits := r.URL.Path == "/v1/events" || call == "wait" || call == "network/events" || steps[0] == "processes" && len(steps) == 3 && (steps[2] == "wait" || r.URL.Query().Get("follow") == "true")
 	return r.Method == http.MethodGet && !needsGuest && !waits
 }
 

@@ -15,24 +15,27 @@ import (
 
 	"lull/api"
 	"lull/internal/fittings"
+	"lull/internal/policy"
 	"lull/internal/store"
 	"lull/internal/units"
 )
 
 // The keys.
 const (
-	DefaultImage  = "defaults.image"
-	DefaultEngine = "defaults.engine"
-	DefaultCPUs   = "defaults.cpus"
-	ProjectsDir   = "defaults.projects_dir"
-	LabMemoryMiB  = "images.lab.memory_mib"
-	IdleTimeout   = "host.idle_timeout"
-	BootLogsKept  = "host.boot_logs_kept"
-	CaptureEvery  = "host.screen_capture_every"
-	TimeZone      = "sandbox.timezone"
-	Sudo          = "sandbox.sudo"
-	OpenLinks     = "bridges.open_links"
-	Clipboard     = "bridges.clipboard"
+	DefaultImage   = "defaults.image"
+	DefaultEngine  = "defaults.engine"
+	DefaultCPUs    = "defaults.cpus"
+	DefaultNetwork = "defaults.network"
+	PreviewPort    = "ports.preview"
+	ProjectsDir    = "defaults.projects_dir"
+	LabMemoryMiB   = "images.lab.memory_mib"
+	IdleTimeout    = "host.idle_timeout"
+	BootLogsKept   = "host.boot_logs_kept"
+	CaptureEvery   = "host.screen_capture_every"
+	TimeZone       = "sandbox.timezone"
+	Sudo           = "sandbox.sudo"
+	OpenLinks      = "bridges.open_links"
+	Clipboard      = "bridges.clipboard"
 )
 
 // IdleTimeoutVariable overrides IdleTimeout for the host that it is set for.
@@ -55,6 +58,8 @@ var definitions = []definition{
 	{DefaultImage, "lab", "the image of a new sandbox", oneOf("lab")},
 	{DefaultEngine, "gvisor", "the engine of a new sandbox", oneOf("gvisor")},
 	{DefaultCPUs, "2", "the CPU limit of a new sandbox", between(1, MaxCPUs)},
+	{DefaultNetwork, string(api.NetworkStandard), "what a new sandbox may reach: none, locked, standard or open", networkMode},
+	{PreviewPort, "0", "the host's port for preview addresses; 0 picks one, and keeps it", between(0, 65535)},
 	{ProjectsDir, "~/lull-workspaces", "where `lull new` makes each sandbox's folder", folder},
 	{LabMemoryMiB, "1024", "the memory limit of a new lab sandbox", mebibytes},
 	{IdleTimeout, "5m", "how long the host stays with nothing to do; 0 is for ever", duration},
@@ -204,6 +209,11 @@ func boolean(value string) (string, error) {
 		return "false", nil
 	}
 	return "", fmt.Errorf("%q is neither true nor false", value)
+}
+
+func networkMode(value string) (string, error) {
+	mode, err := policy.ParseMode(value)
+	return string(mode), err
 }
 
 func zone(value string) (string, error) {

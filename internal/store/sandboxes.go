@@ -4,9 +4,11 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"lull/api"
+	"lull/internal/policy"
 )
 
 // Sandbox is what is kept of a sandbox. Its JSON is part of the store's format.
@@ -29,6 +31,11 @@ type Sandbox struct {
 	Env        map[string]string `json:"env,omitempty"`
 	api.Sharing
 
+	Network policy.Rules `json:"network,omitzero"`
+	Ports   []Port       `json:"ports,omitempty"`
+	// PausedByUser lasts from a user's pause until a user changes the state again.
+	PausedByUser bool `json:"paused_by_user,omitempty"`
+
 	Command  []string `json:"command,omitempty"`
 	RunsMain bool     `json:"runs_main,omitempty"` // whether this run started Command
 	ExitCode *int     `json:"exit_code,omitempty"` // set once Command has ended by itself
@@ -39,6 +46,12 @@ type Sandbox struct {
 	MeasuredAt time.Time  `json:"measured_at,omitzero"`
 	CreatedAt  time.Time  `json:"created_at"`
 	ChangedAt  time.Time  `json:"changed_at"`
+}
+
+// Port leads from the host to a server in a sandbox.
+type Port struct {
+	Host  netip.AddrPort `json:"host"`
+	Guest uint16         `json:"guest"`
 }
 
 // Sandboxes returns every record, the oldest first. One that cannot be read has
