@@ -39,7 +39,8 @@ fuzz:
 
 bench: build bin/stock/runsc
 	@scripts/set-up
-	@scripts/install-packages tmux:tmux
+	@scripts/install-packages tmux:tmux slirp4netns:slirp4netns
+	$(GO_BUILD) -o bin/tools/traffic ./bench/traffic
 	scripts/go run ./bench -lull bin/lull -runsc bin/stock/runsc $(BENCH)
 
 install: build

@@ -1,4 +1,4 @@
-// Command bench times Lull beside stock runsc of the same version, and beside tmux,
+// Command bench times Lull beside stock runsc of the same version, tmux and slirp4netns,
 // taking turns in one run. docs/performance.md has the method and the figures.
 package main
 
@@ -21,9 +21,10 @@ const inNamespace = "LULL_BENCH_UNSHARED"
 func main() {
 	lull := flag.String("lull", "bin/lull", "the lull command")
 	runsc := flag.String("runsc", "bin/stock/runsc", "stock runsc")
+	traffic := flag.String("traffic", "bin/tools/traffic", "the program in bench/traffic")
 	rounds := flag.Int("rounds", 40, "samples of each quick row")
 	largeRounds := flag.Int("large-rounds", 8, "samples of each row that moves 100 MB or more")
-	parts := flag.String("parts", "lifecycle,terminals,copies", "what to time")
+	parts := flag.String("parts", "lifecycle,terminals,copies,network,first-byte", "what to time")
 	flag.Parse()
 	log.SetFlags(0)
 	if os.Geteuid() != 0 {
@@ -38,7 +39,7 @@ func main() {
 		}
 		return
 	}
-	if err := run(*lull, *runsc, *parts, *rounds, *largeRounds); err != nil {
+	if err := run(*lull, *runsc, *traffic, *parts, *rounds, *largeRounds); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -60,7 +61,7 @@ type contender interface {
 	remove() error
 }
 
-func run(lull, runsc, parts string, rounds, largeRounds int) (err error) {
+func run(lull, runsc, traffic, parts string, rounds, largeRounds int) (err error) {
 	dir, err := os.MkdirTemp("/var/tmp", "lull-bench-")
 	if err != nil {
 		return err
@@ -80,7 +81,8 @@ func run(lull, runsc, parts string, rounds, largeRounds int) (err error) {
 
 	for part := range strings.SplitSeq(parts, ",") {
 		log.Print("timing ", part)
-		t := &trial{peer: "stock `runsc`", contenders: []contender{stock, store.throughAPI(), store.throughCLI()}}
+		t := besideAPIAndCLI("stock `runsc`")
+		t.contenders = []contender{stock, store.throughAPI(), store.throughCLI()}
 		switch part {
 		case "lifecycle":
 			if err = t.run(false, rounds, (*turn).idle); err == nil {
@@ -92,6 +94,10 @@ func run(lull, runsc, parts string, rounds, largeRounds int) (err error) {
 			if err = makeSources(dir); err == nil {
 				err = t.run(false, largeRounds, func(turn *turn) { turn.copies(dir) })
 			}
+		case "network":
+			t, err = timeNetwork(store, stock, traffic, dir, largeRounds)
+		case "first-byte":
+			t, err = timeFirstByte(store, traffic, rounds)
 		default:
 			err = fmt.Errorf("there is no part %q", part)
 		}
@@ -152,16 +158,18 @@ while True:
         peer.send(b"y" if sums == [zlib.crc32(d) for d in data] else b"n")
 `}
 
-const checker = `
+// awaitServer takes a port.
+const awaitServer = `
 import socket, time
 for _ in range(500):
     try:
-        peer = socket.create_connection(("127.0.0.1", 7000))
+        peer = socket.create_connection(("127.0.0.1", %d))
         break
     except ConnectionRefusedError:
         time.sleep(0.01)
-assert peer.recv(1) == b"y"
 `
+
+var checker = fmt.Sprintf(awaitServer, 7000) + `assert peer.recv(1) == b"y"`
 
 // command runs a program and fails with what it printed.
 func command(env []string, argv ...string) error {

@@ -20,6 +20,8 @@ type stock struct {
 	program, dir string
 	large        bool
 	saves        int
+	// namespace is the network that the next sandbox has, if any.
+	namespace string
 }
 
 func newStock(program, dir, layer string) (*stock, error) {
@@ -42,7 +44,11 @@ func (s *stock) close() error {
 }
 
 func (s *stock) flags() []string {
-	return []string{"--root=" + s.path("state"), "--network=none", "--overlay2=none", "--ignore-cgroups", "--host-settings=ignore"}
+	network := "--network=none"
+	if s.namespace != "" {
+		network = "--network=sandbox"
+	}
+	return []string{"--root=" + s.path("state"), network, "--overlay2=none", "--ignore-cgroups", "--host-settings=ignore"}
 }
 
 // runsc sends output nowhere, since a sandbox would hold a pipe open.
@@ -54,15 +60,22 @@ func (s *stock) runsc(args ...string) error {
 }
 
 func (s *stock) create(large bool) error {
-	argv := []string{"sleep", "infinity"}
-	if s.large = large; large {
-		argv = holder
+	if s.large, s.namespace = large, ""; large {
+		return s.configure(holder...)
+	}
+	return s.configure("sleep", "infinity")
+}
+
+func (s *stock) configure(argv ...string) error {
+	linux := new(specs.Linux)
+	if s.namespace != "" {
+		linux.Namespaces = []specs.LinuxNamespace{{Type: specs.NetworkNamespace, Path: s.namespace}}
 	}
 	config, err := json.Marshal(specs.Spec{
 		Version: specs.Version,
 		Root:    &specs.Root{Path: s.path("rootfs")},
 		Process: &specs.Process{Args: argv, Cwd: "/", Env: []string{"HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}},
-		Linux:   &specs.Linux{},
+		Linux:   linux,
 	})
 	if err != nil {
 		return err

@@ -77,7 +77,7 @@ func timeTerminals(st *store, dir string, rounds, largeRounds int) (t *trial, er
 		},
 	}}
 
-	t = &trial{peer: "tmux"}
+	t = besideAPIAndCLI("tmux")
 	for _, race := range []func() error{
 		func() error { return t.raceEchoes(all, 5*rounds) },
 		func() error { return t.raceAttaches(all, "attach to a full screen", rows-1, lastScreen, rounds) },

@@ -14,13 +14,20 @@ import (
 // for another's.
 const quiet = 50 * time.Millisecond
 
-// trial holds the samples, in milliseconds, by row and then by contender. The
-// first contender is the one that the others are compared with.
+// trial holds the samples by row and then by entrant. The first entrant is the one that
+// the others are compared with.
 type trial struct {
-	peer       string // the name of the first
+	unit  string
+	names []string
+	// rates says that a larger sample is a better one.
+	rates      bool
 	contenders []contender
 	rows       []string
 	samples    map[string][][]float64
+}
+
+func besideAPIAndCLI(peer string) *trial {
+	return &trial{unit: "ms, median (p95)", names: []string{peer, "Lull API", "Lull CLI"}}
 }
 
 // turn is one contender's go in one round.
@@ -46,15 +53,12 @@ func (t *trial) run(large bool, rounds int, play func(*turn)) (err error) {
 	})
 }
 
-// entrants is the peer, Lull's API and Lull's CLI.
-const entrants = 3
-
 // race plays a round that is not counted and then rounds that are, with a
 // different entrant first in each.
 func (t *trial) race(rounds int, play func(*turn)) error {
 	for round := range rounds + 1 {
-		for i := range entrants {
-			next := &turn{trial: t, index: (round + i) % entrants, round: round, warmUp: round == 0}
+		for i := range t.names {
+			next := &turn{trial: t, index: (round + i) % len(t.names), round: round, warmUp: round == 0}
 			if play(next); next.err != nil {
 				return next.err
 			}
@@ -75,7 +79,10 @@ func (t *turn) time(row string, steps ...func() error) {
 	time.Sleep(quiet)
 	began := time.Now()
 	t.do(steps...)
-	took := time.Since(began).Seconds() * 1000
+	t.record(row, time.Since(began).Seconds()*1000)
+}
+
+func (t *turn) record(row string, sample float64) {
 	if t.warmUp {
 		return
 	}
@@ -84,9 +91,9 @@ func (t *turn) time(row string, steps ...func() error) {
 		all.samples = map[string][][]float64{}
 	}
 	if all.samples[row] == nil {
-		all.rows, all.samples[row] = append(all.rows, row), make([][]float64, entrants)
+		all.rows, all.samples[row] = append(all.rows, row), make([][]float64, len(all.names))
 	}
-	all.samples[row][t.index] = append(all.samples[row][t.index], took)
+	all.samples[row][t.index] = append(all.samples[row][t.index], sample)
 }
 
 func (t *trial) percentile(row string, index int, p float64) float64 {
@@ -97,15 +104,22 @@ func (t *trial) percentile(row string, index int, p float64) float64 {
 func (t *trial) median(row string, index int) float64 { return t.percentile(row, index, 0.5) }
 
 func (t *trial) report(w io.Writer) {
-	table := fmt.Sprintf("| ms, median (p95) | %s | Lull API | Lull CLI | %[2]s ÷ API | %[2]s ÷ CLI |\n|---|--:|--:|--:|--:|--:|\n", t.peer, strings.Fields(t.peer)[0])
+	table, worst := "| "+t.unit+" | "+strings.Join(t.names, " | ")+" |", 0.95
+	if t.rates {
+		worst = 0.05
+	}
+	for _, name := range t.names[1:] {
+		table += fmt.Sprintf(" %s ÷ %s |", strings.Fields(t.names[0])[0], strings.TrimPrefix(name, "Lull "))
+	}
+	table += "\n|---|" + strings.Repeat("--:|", 2*len(t.names)-1) + "\n"
 	for _, row := range t.rows {
 		table += "| " + row + " |"
 		digits := max(0, min(2, 2-int(math.Log10(t.median(row, 1)))))
-		for i := range entrants {
-			table += fmt.Sprintf(" %.*f (%.*f) |", digits, t.median(row, i), digits, t.percentile(row, i, 0.95))
+		for i := range t.names {
+			table += fmt.Sprintf(" %.*f (%.*f) |", digits, t.median(row, i), digits, t.percentile(row, i, worst))
 		}
-		for i := 1; i < entrants; i++ {
-			table += fmt.Sprintf(" %.2f |", t.median(row, 0)/t.median(row, i))
+		for i := range t.names[1:] {
+			table += fmt.Sprintf(" %.2f |", t.median(row, 0)/t.median(row, i+1))
 		}
 		table += "\n"
 	}
