@@ -18,6 +18,8 @@ type Sandbox struct {
 	Isolated   bool   `json:"isolated"`
 	Network    string `json:"network"`
 	Sharing
+	Secrets []string `json:"secrets" doc:"The secrets that it has been granted."`
+	Account string   `json:"account" doc:"Its account; empty if it has none."`
 
 	CPUs      int               `json:"cpus"`
 	MemoryMiB int               `json:"memory_mib"`
@@ -61,6 +63,7 @@ type CreateRequest struct {
 	Start         *bool             `json:"start,omitempty" doc:"True by default."`
 	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
 	Sharing
+	Access
 }
 
 // SetRequest changes the fields that it holds.

@@ -16,9 +16,9 @@ var levels = [][]string{
 	{"client", "internal/server", "internal/launch"},
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture"},
-	{"internal/image", "internal/roster", "internal/settings", "internal/engine/gvisor"},
-	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build"},
-	{"internal/policy", "internal/ether"},
+	{"internal/image", "internal/roster", "internal/settings", "internal/vault", "internal/engine/gvisor"},
+	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries"},
+	{"internal/policy", "internal/ether", "internal/provider"},
 	{
 		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",

@@ -123,7 +123,7 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 			return usageError("--workspace and --isolated exclude each other")
 		}
 		changes, err := limits.changes()
-		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "engine", "idle")); err != nil {
+		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "engine", "idle", "account")); err != nil {
 			return err
 		}
 		req.Name, req.Command, req.CPUs, req.MemoryMiB, req.DiskMiB, req.Idle = args[0], args[1:], changes.CPUs, changes.MemoryMiB, changes.DiskMiB, limits.idle
@@ -142,6 +142,7 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 	flags.StringVar(&req.Workspace, "workspace", "", "a host folder to share at /workspace; made if missing")
 	flags.BoolVar(&isolated, "isolated", false, "share no folder (the default)")
 	registerSharing(flags, &req.Sharing)
+	registerAccess(flags, &req.Access)
 	limits.register(flags)
 	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE for every command")
 	flags.BoolVar(req.Start, "start", false, "start it now")

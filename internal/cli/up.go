@@ -50,7 +50,7 @@ func (a *app) newCommand() *cobra.Command {
 		isolated, detach bool
 	)
 	cmd = a.command("new", "Make and start a sandbox with every default, and attach to it", func(ctx context.Context, _ []string) error {
-		if err := refuseEmpty(cmd.Flags(), "name", "image"); err != nil {
+		if err := refuseEmpty(cmd.Flags(), "name", "image", "account"); err != nil {
 			return err
 		}
 		began := time.Now()
@@ -65,6 +65,7 @@ func (a *app) newCommand() *cobra.Command {
 	flags.StringVar(&req.Image, "image", "", "the image to start from (default: the setting defaults.image)")
 	flags.StringVar(&req.Name, "name", "", "its name (default: the next free IMAGE-sandbox[-N])")
 	flags.BoolVar(&isolated, "isolated", false, "share no folder")
+	registerAccess(flags, &req.Access)
 	flags.BoolVarP(&detach, "detach", "d", false, "do not attach")
 	return cmd
 }

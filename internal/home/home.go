@@ -58,6 +58,9 @@ func (h Home) StartLock() string { return h.join("start.lock") }
 // Database holds the records.
 func (h Home) Database() string { return h.join("lull.db") }
 
+// VaultKey encrypts the secrets in the database.
+func (h Home) VaultKey() string { return h.join("vault.key") }
+
 // Builds holds a folder for each build of Lull that the store needs.
 func (h Home) Builds() string { return h.join("builds") }
 

@@ -26,10 +26,17 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	access, err := m.vault.ForNewSandbox(req.Access)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
 	start := req.Start == nil || *req.Start
 	op, err := m.register(record, req.ProjectFolder, &operation{cause: byUser("create", actor), work: func(op *operation) error {
 		op.startFlight(api.Creating)
-		var err error
+		err := m.grantAtCreation(op.sandbox, access)
+		if err != nil {
+			return op.fail("create", err)
+		}
 		withDisk := start || req.Prepare
 		if !withDisk {
 			// A disk costs little once its image is ready.

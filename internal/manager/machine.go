@@ -149,6 +149,7 @@ func (op *operation) buryMachine() {
 // ensureSession connects to a guest that another host started, or that broke the link.
 func (op *operation) ensureSession() error {
 	if s := op.sandbox; s.session != nil && s.session.Err() == nil {
+		op.renewEnv()
 		return nil
 	}
 	return op.connect()

@@ -10,6 +10,7 @@ package manager
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"lull/api"
 	"lull/internal/engine"
@@ -20,6 +21,7 @@ import (
 	"lull/internal/roster"
 	"lull/internal/settings"
 	"lull/internal/store"
+	"lull/internal/vault"
 	"lull/internal/workspace"
 )
 
@@ -43,6 +45,7 @@ type Manager struct {
 	events events
 	sizes  sizes
 	trust  fittings.Trust
+	vault  *vault.Vault
 
 	// naming is held from choosing a name until it is recorded.
 	naming sync.Mutex
@@ -59,6 +62,8 @@ type sandbox struct {
 	writing sync.Mutex
 	roster  *roster.Roster
 	bridges *bridges
+	// staleEnv is set when the guest's environment is no longer what setUp would give it.
+	staleEnv atomic.Bool
 
 	// Guarded by Manager.mu.
 	record store.Sandbox
@@ -79,6 +84,9 @@ func Open(opts Options) (*Manager, error) {
 	m.Images = &image.Library{Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold}
 	records, err := opts.Store.Sandboxes()
 	if err != nil {
+		return nil, err
+	}
+	if m.vault, err = vault.Open(opts.Store, opts.Home.VaultKey(), opts.Hold); err != nil {
 		return nil, err
 	}
 	processes, err := opts.Store.Processes()

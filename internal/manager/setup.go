@@ -2,18 +2,20 @@ package manager
 
 import (
 	"log/slog"
+	"slices"
 
 	"lull/api"
 	"lull/internal/fittings"
 	"lull/internal/image"
 	"lull/internal/link"
 	"lull/internal/settings"
+	"lull/internal/store"
 )
 
 // setUp gives the guest what it needs at each start and wake.
 func (op *operation) setUp() error {
 	r := op.current()
-	setup := &link.Setup{Hostname: r.Name, Env: append(image.Env(r.Image), envList(r.Env)...), MaxTasks: maxTasks(r.MemoryMiB)}
+	setup := &link.Setup{Hostname: r.Name, Env: op.guestEnv(r), MaxTasks: maxTasks(r.MemoryMiB)}
 	if r.Workspace != "" {
 		setup.Share = &link.Share{Local: r.Local}
 	}
@@ -31,6 +33,12 @@ func (op *operation) setUp() error {
 			return err
 		}
 	}
+}
+
+// guestEnv is the environment of every command. Of two entries with one name, the later counts.
+func (op *operation) guestEnv(r store.Sandbox) []string {
+	op.sandbox.staleEnv.Store(false)
+	return slices.Concat(image.Env(r.Image), op.manager.vault.Env(r.ID), envList(r.Env))
 }
 
 // fit adds to setup what a guest takes from its host, but for the certificates, which it returns.

@@ -105,6 +105,7 @@ func (m *Manager) Observe() {
 // Close refuses new work and hibernates every sandbox that holds memory. One that
 // cannot be saved is left running, for the next host.
 func (m *Manager) Close() api.HostStopped {
+	defer m.vault.Close()
 	m.naming.Lock()
 	m.mu.Lock()
 	m.closing = true

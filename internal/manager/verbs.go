@@ -210,6 +210,7 @@ func (op *operation) replaceDisk() error {
 func (op *operation) destroyFiles() error {
 	m, id := op.manager, op.sandbox.id
 	op.endSession()
+	m.revokeAll(op.sandbox)
 	if err := m.Engine.RemoveDisk(op.ctx, id); err != nil {
 		return err
 	}

@@ -50,6 +50,27 @@ CREATE TABLE processes (
 	status  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX processes_by_sandbox ON processes (sandbox);
+`, `
+CREATE TABLE secrets (
+	kind       TEXT NOT NULL,
+	name       TEXT NOT NULL,
+	record     TEXT NOT NULL,
+	sealed     BLOB NOT NULL,
+	is_default INTEGER NOT NULL DEFAULT 0,
+	PRIMARY KEY (kind, name)
+) STRICT;
+CREATE TABLE grants (
+	sandbox TEXT NOT NULL REFERENCES sandboxes ON DELETE CASCADE,
+	kind    TEXT NOT NULL,
+	name    TEXT NOT NULL,
+	random  TEXT NOT NULL,
+	PRIMARY KEY (sandbox, kind, name),
+	FOREIGN KEY (kind, name) REFERENCES secrets ON DELETE CASCADE
+) STRICT;
+CREATE TABLE registries (
+	source TEXT PRIMARY KEY,
+	record TEXT NOT NULL
+) STRICT;
 `}
 
 // migrate applies all that are due in one transaction, so that two processes

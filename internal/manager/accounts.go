@@ -1,0 +1,34 @@
+package manager
+
+import "lull/api"
+
+// Accounts lists the accounts.
+func (m *Manager) Accounts() []api.Account {
+	all := m.vault.Accounts()
+	for _, account := range all {
+		m.nameSandboxes(account.Sandboxes)
+	}
+	return all
+}
+
+// AddAccount adds an account, or replaces its key or login for every sandbox that uses it.
+func (m *Manager) AddAccount(name string, req api.AccountRequest) (api.Account, error) {
+	account, err := m.vault.AddAccount(name, req)
+	m.tellHolders(account.Sandboxes)
+	return account, vaultError("add the account", err)
+}
+
+// RemoveAccount removes an account, takes it from its sandboxes, and returns it as it was.
+func (m *Manager) RemoveAccount(name string) (api.Account, error) {
+	account, err := m.vault.RemoveAccount(name)
+	m.tellHolders(account.Sandboxes)
+	return account, vaultError("remove the account", err)
+}
+
+// DefaultAccount returns the account that new sandboxes get, or api.NoAccount.
+func (m *Manager) DefaultAccount() string { return m.vault.DefaultAccount() }
+
+// SetDefaultAccount takes an account or api.NoAccount. It changes no sandbox that exists.
+func (m *Manager) SetDefaultAccount(name string) error {
+	return vaultError("set the default account", m.vault.SetDefaultAccount(name))
+}
