@@ -66,7 +66,7 @@ func prepare() error {
 		return err
 	}
 	bake := exec.Command("sh", "-ec", `"$0" image bake lab; "$0" host stop`, program)
-	bake.Env = append(os.Environ(), "LULL_HOME="+template, "PATH="+standInBootstrapper(scratch, "")+":"+os.Getenv("PATH"))
+	bake.Env = append(os.Environ(), "HOME="+scratch, "LULL_HOME="+template, "PATH="+standInBootstrapper(scratch, "")+":"+os.Getenv("PATH"))
 	if output, err := bake.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}

@@ -2,6 +2,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -46,6 +47,8 @@ type Library struct {
 	// Publish is told of progress, and Hold keeps the host up during a bake.
 	Publish func(api.Event)
 	Hold    func() (release func())
+	// Watch is given the tar of each build of a built-in image, and then told whether it is kept.
+	Watch func(build string) (tar io.Writer, finish func(keep bool) error)
 
 	mu     sync.Mutex
 	baking *bake
@@ -150,15 +153,16 @@ func (l *Library) bake(ctx context.Context, name string, progress func(string)) 
 	}
 	image := api.Image{Name: name, Build: strings.ToLower(rand.Text()[:12])}
 	r, w := io.Pipe()
+	watcher, finishWatch := l.Watch(image.Build)
 	sourceDone := make(chan struct{})
 	go func() {
 		defer close(sourceDone)
-		_ = w.CloseWithError(l.Source(ctx, countingWriter{w, &image.Bytes}, progress))
+		_ = w.CloseWithError(l.Source(ctx, countingWriter{io.MultiWriter(w, watcher), &image.Bytes}, progress))
 	}()
 	err := l.Engine.AddLayer(ctx, image.Build, r)
 	_ = r.Close()
 	<-sourceDone
-	if err != nil {
+	if err := cmp.Or(err, finishWatch(err == nil)); err != nil {
 		return api.Image{}, err
 	}
 	image.BuiltAt = time.Now().UTC()

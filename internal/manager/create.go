@@ -120,6 +120,7 @@ func (m *Manager) register(r store.Sandbox, projectFolder bool, first *operation
 			return nil, err
 		}
 	}
+	m.distrustFolders(r)
 	t := api.Transition{Time: time.Now().UTC(), To: api.Creating, Reason: first.reason, Actor: first.actor}
 	r.State, r.Origin, r.Reason, r.CreatedAt, r.ChangedAt = t.To, api.Stopped, t.Reason, t.Time, t.Time
 	if err := m.Store.Add(r, t); err != nil {

@@ -18,6 +18,7 @@ import (
 	"lull/internal/home"
 	"lull/internal/image"
 	"lull/internal/link"
+	"lull/internal/registries"
 	"lull/internal/roster"
 	"lull/internal/settings"
 	"lull/internal/store"
@@ -45,7 +46,10 @@ type Manager struct {
 	events events
 	sizes  sizes
 	trust  fittings.Trust
-	vault  *vault.Vault
+
+	vault   *vault.Vault
+	learner *registries.Learner
+	exposed workspace.Exposed
 
 	// naming is held from choosing a name until it is recorded.
 	naming sync.Mutex
@@ -89,6 +93,11 @@ func Open(opts Options) (*Manager, error) {
 	if m.vault, err = vault.Open(opts.Store, opts.Home.VaultKey(), opts.Hold); err != nil {
 		return nil, err
 	}
+	if m.learner, err = registries.Open(opts.Store, m.exposed.Holds); err != nil {
+		return nil, err
+	}
+	m.Images.Watch = m.learner.WatchImage
+	m.distrustFolders(records...)
 	processes, err := opts.Store.Processes()
 	for _, record := range records {
 		m.add(record, processes[record.ID])

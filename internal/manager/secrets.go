@@ -83,6 +83,7 @@ func (m *Manager) grantAtCreation(s *sandbox, access api.Access) error {
 
 // revokeAll is for a sandbox that is being removed.
 func (m *Manager) revokeAll(s *sandbox) {
+	defer m.rewire(s)
 	if err := m.vault.Forget(s.id); err != nil {
 		slog.Warn("drop a sandbox's grants", "sandbox", m.recordOf(s).Name, "error", err)
 	}

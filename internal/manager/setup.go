@@ -38,7 +38,8 @@ func (op *operation) setUp() error {
 // guestEnv is the environment of every command. Of two entries with one name, the later counts.
 func (op *operation) guestEnv(r store.Sandbox) []string {
 	op.sandbox.staleEnv.Store(false)
-	return slices.Concat(image.Env(r.Image), op.manager.vault.Env(r.ID), envList(r.Env))
+	_, mirrors := op.manager.registries(op.ctx, r)
+	return slices.Concat(image.Env(r.Image), mirrors, op.manager.vault.Env(r.ID), envList(r.Env))
 }
 
 // fit adds to setup what a guest takes from its host, but for the certificates, which it returns.

@@ -55,6 +55,6 @@ func (s *server) routeHost() {
 	route(s, call("bake", http.MethodPost, "/images/{image}/bake", "Prepare an image, unless it is ready"), func(ctx context.Context, in *struct {
 		Image string `path:"image"`
 	}) (api.Image, error) {
-		return m.Images.Ensure(ctx, in.Image)
+		return m.Bake(ctx, in.Image)
 	})
 }

@@ -3,6 +3,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 
 	"lull/api"
 	"lull/internal/fittings"
+	"lull/internal/registries"
 	"lull/internal/store"
 	"lull/internal/units"
 )
@@ -33,6 +35,7 @@ const (
 	Sudo          = "sandbox.sudo"
 	OpenLinks     = "bridges.open_links"
 	Clipboard     = "bridges.clipboard"
+	Registries    = "network.registries"
 )
 
 // IdleTimeoutVariable overrides IdleTimeout for the host that it is set for.
@@ -64,6 +67,7 @@ var definitions = []definition{
 	{Sudo, "true", "whether user 1000 has sudo inside, from the next start or wake", boolean},
 	{OpenLinks, "true", "whether a sandbox may open links in the host's browser", boolean},
 	{Clipboard, "true", "whether a sandbox may copy to the clipboard", boolean},
+	{Registries, "", "package registries beside those that are learned: URLs or rules, with commas", registryList},
 }
 
 // Settings is one store's configuration.
@@ -123,7 +127,7 @@ func (s *Settings) Set(key, value string) error {
 		return err
 	}
 	if value, err = d.clean(strings.TrimSpace(value)); err != nil {
-		return api.Errorf(api.CodeInvalid, "%s: %v", key, err).WithHint("lull config set %s %s", key, d.fallback)
+		return api.Errorf(api.CodeInvalid, "%s: %v", key, err).WithHint("lull config set %s %s", key, cmp.Or(d.fallback, "VALUE"))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -212,6 +216,11 @@ func zone(value string) (string, error) {
 	}
 	name, _, err := fittings.Zone(value)
 	return name, err
+}
+
+func registryList(value string) (string, error) {
+	_, kept, err := registries.ParseSetting(value)
+	return kept, err
 }
 
 func folder(value string) (string, error) {
