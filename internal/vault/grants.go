@@ -88,9 +88,6 @@ func (v *Vault) changeGrants(sandbox string, change func([]store.Grant) ([]store
 func (v *Vault) Forget(sandbox string) error {
 	v.writing.Lock()
 	defer v.writing.Unlock()
-	if len(v.grants[sandbox]) == 0 {
-		return nil
-	}
 	v.mu.Lock()
 	delete(v.grants, sandbox)
 	v.mu.Unlock()
