@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -50,7 +51,7 @@ func (w *world) assertNoValue() {
 
 // rawCall returns the API's answer as it was sent.
 func (w *world) rawCall(method, path, body string) string {
-	c := http.Client{Transport: &http.Transport{DisableKeepAlives: true, Dial: func(string, string) (net.Conn, error) {
+	c := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", filepath.Join(w.home, "host.sock"))
 	}}}
 	res := Must(c.Do(Must(http.NewRequest(method, "http://lull/v1"+path, strings.NewReader(body)))))
