@@ -29,10 +29,17 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 	if err != nil {
 		return api.Sandbox{}, err
 	}
+	access, err := m.vault.ForNewSandbox(req.Access)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
 	start := req.Start == nil || *req.Start
 	op, err := m.register(record, req.ProjectFolder, &operation{cause: byUser("create", actor), work: func(op *operation) error {
 		op.startFlight(api.Creating)
-		var err error
+		err := m.grantAtCreation(op.sandbox, access)
+		if err != nil {
+			return op.fail("create", err)
+		}
 		withDisk := start || req.Prepare
 		if !withDisk {
 			// A disk costs little once its image is ready.
@@ -116,6 +123,7 @@ func (m *Manager) register(r store.Sandbox, projectFolder bool, first *operation
 			return nil, err
 		}
 	}
+	m.distrustFolders(r)
 	t := api.Transition{Time: time.Now().UTC(), To: api.Creating, Reason: first.reason, Actor: first.actor}
 	r.State, r.Origin, r.Reason, r.CreatedAt, r.ChangedAt = t.To, api.Stopped, t.Reason, t.Time, t.Time
 	if err := m.Store.Add(r, t); err != nil {

@@ -10,6 +10,7 @@ package manager
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"lull/api"
 	"lull/internal/engine"
@@ -18,9 +19,11 @@ import (
 	"lull/internal/home"
 	"lull/internal/image"
 	"lull/internal/link"
+	"lull/internal/registries"
 	"lull/internal/roster"
 	"lull/internal/settings"
 	"lull/internal/store"
+	"lull/internal/vault"
 	"lull/internal/workspace"
 )
 
@@ -47,6 +50,10 @@ type Manager struct {
 	sizes    sizes
 	previews previews
 
+	vault   *vault.Vault
+	learner *registries.Learner
+	exposed workspace.Exposed
+
 	// naming is held from choosing a name until it is recorded.
 	naming sync.Mutex
 
@@ -66,6 +73,8 @@ type sandbox struct {
 	forwards forwards
 	// wiring orders changes to the network's rules and ports. It is taken before writing.
 	wiring sync.Mutex
+	// staleEnv is set when the guest's environment is no longer what setUp would give it.
+	staleEnv atomic.Bool
 
 	// Guarded by Manager.mu.
 	record store.Sandbox
@@ -88,6 +97,14 @@ func Open(opts Options) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
+	if m.vault, err = vault.Open(opts.Store, opts.Home.VaultKey(), opts.Hold); err != nil {
+		return nil, err
+	}
+	if m.learner, err = registries.Open(opts.Store, m.exposed.Holds); err != nil {
+		return nil, err
+	}
+	m.Images.Watch = m.learner.WatchImage
+	m.distrustFolders(records...)
 	processes, err := opts.Store.Processes()
 	for _, record := range records {
 		m.add(record, processes[record.ID])
