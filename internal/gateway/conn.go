@@ -118,6 +118,9 @@ func (c *Conn) count(n int) {
 
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
+	if c.flow.Err() != nil {
+		return 0, net.ErrClosed
+	}
 	c.count(n)
 	return n, err
 }

@@ -97,13 +97,16 @@ func TestASecretGoesOnlyInHeadersOverVerifiedTLSToItsHosts(t *testing.T) {
 		c, key := g.client(http2), "X-Key: "+placeholder
 		sends := func(line, body, header, want string) {
 			t.Helper()
-			fetch(c, line, body, header)
+			if answer := fetch(c, line, body, header); len(got) == 0 {
+				t.Fatal(answer)
+			}
 			Equal(t, <-got, want)
 		}
 		// A connection from before the grant cannot be read, and is ended.
 		sends("GET https://api.test/", "", key, placeholder)
 		value := g.grant("api.test", "forged.test")
 		eventually(t, "it ends", func() bool { return g.network.outbound.used.Load() == 0 })
+		c = g.client(http2)
 		sends("GET https://api.test/", "", key, realValue)
 		sends("GET https://api.test/", "", "Authorization: basic "+base64.StdEncoding.EncodeToString([]byte("me:"+placeholder)), realValue)
 		sends("POST https://api.test/?"+placeholder, placeholder, "A: b", placeholder+" "+placeholder)
@@ -121,6 +124,7 @@ func TestASecretGoesOnlyInHeadersOverVerifiedTLSToItsHosts(t *testing.T) {
 		Contains(t, fetch(c, "GET https://api.test/", "", key), "502", "KEY: sign in again")
 		g.config.Credentials = nil
 		g.network.Configure(g.config)
+		c = g.client(http2)
 		sends("GET https://api.test/", "", key, placeholder)
 		g.logged("sent with the secret KEY")
 		Equal(t, strings.Contains(fmt.Sprint(g.verdicts()), "value"), false)

@@ -18,6 +18,7 @@ Dpkg::Options { "--force-confdef"; "--force-confold"; };
 `
 	sudoSettings = `# Set by Lull at each start and wake. See its setting sandbox.sudo.
 Defaults env_keep += "DEBIAN_FRONTEND NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE SSL_CERT_FILE BROWSER"
+Defaults env_keep += "npm_config_* PIP_* GOPROXY GOSUMDB"
 `
 	sudoGrant = "#1000 ALL=(ALL:ALL) NOPASSWD: ALL\n"
 	zoneFiles = "/usr/share/zoneinfo/"

@@ -86,7 +86,7 @@ func parse(text string) (r Rule, err error) {
 	case r.name == "localhost":
 		return r, errors.New("in a sandbox, localhost is the sandbox; the host's loopback is host:PORT")
 	case r.name != everything && !ValidName(strings.TrimPrefix(r.name, "*.")):
-		return r, errors.New("a name has only ASCII letters, digits, - and _ between its dots, and may start with *.")
+		return r, errors.New("a name has only ASCII letters, digits, - and _ between its dots, after any *. at its start")
 	}
 	return r, nil
 }
