@@ -25,9 +25,10 @@ type Network struct {
 	Allow []string    `json:"allow"`
 	Deny  []string    `json:"deny"`
 	// Private is keyed by a rule of Allow.
-	Private  map[string][]string `json:"private" doc:"The private addresses that an allowed name had when it was allowed, and at which it is reached."`
-	Models   []string            `json:"models" doc:"The model hosts that the mode opens."`
-	ReadOnly []string            `json:"read_only" doc:"The hosts that the mode opens for reading."`
+	Private   map[string][]string `json:"private" doc:"The private addresses that an allowed name had when it was allowed, and at which it is reached."`
+	Models    []string            `json:"models" doc:"The model hosts that the mode opens."`
+	Unreached map[string]string   `json:"unreached" doc:"For each of its secrets that it can send to no host, the command that opens one."`
+	ReadOnly  []string            `json:"read_only" doc:"The hosts that the mode opens for reading."`
 }
 
 // NetworkChange changes a sandbox's rules, at once. They apply in the order of the fields.

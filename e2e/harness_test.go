@@ -90,6 +90,7 @@ type world struct {
 	ctx       context.Context
 	dir, home string // the user's home folder, and the store
 	env       []string
+	program   string
 	user      *syscall.Credential
 	api       *client.Client
 }
@@ -97,7 +98,7 @@ type world struct {
 // emptyWorld has no store yet. At the end, nothing of it may be left running.
 func emptyWorld(t *testing.T) *world {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
-	w := &world{T: t, ctx: ctx, dir: Must(os.MkdirTemp(scratch, "user-"))}
+	w := &world{T: t, ctx: ctx, program: program, dir: Must(os.MkdirTemp(scratch, "user-"))}
 	w.home = filepath.Join(w.dir, "store")
 	w.env = []string{"HOME=" + w.dir, "LULL_HOME=" + w.home, "LULL_HOST_IDLE=", "LULL_HOST="}
 	w.api = client.New(client.Options{Home: w.home, Program: program})
@@ -140,7 +141,7 @@ func (w *world) copyTemplate() {
 }
 
 func (w *world) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(w.ctx, program, args...)
+	cmd := exec.CommandContext(w.ctx, w.program, args...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = w.dir, append(os.Environ(), w.env...), &syscall.SysProcAttr{Credential: w.user}
 	return cmd
 }

@@ -40,6 +40,7 @@ func (a *app) accountCommand() *cobra.Command {
 		} else if sandbox.Account == "" {
 			return a.answer(sandbox, "%s has no account", sandbox.Name)
 		}
+		defer a.noteUnreached(ctx, sandbox)
 		return a.answer(sandbox, "%s uses %s; commands that start from now on get its placeholder", sandbox.Name, sandbox.Account)
 	})
 	return group("account", "Keep the keys and logins of model providers", a.addAccountCommand(), list, remove, a.defaultAccountCommand(), use)

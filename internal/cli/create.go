@@ -158,6 +158,7 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (api.Sandbox, e
 	if err == nil && !a.json && (req.DiskMiB != nil || req.Idle != "" && req.Idle != units.Never) {
 		note("--disk and --idle are recorded, but this version does not enforce them")
 	}
+	a.noteUnreached(ctx, sandbox)
 	return sandbox, err
 }
 

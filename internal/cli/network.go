@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -90,6 +91,17 @@ func describeNetwork(n api.Network, whole bool) string {
 		list("read-only", n.ReadOnly)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// noteUnreached says so if a sandbox has a secret that its network keeps it from using.
+func (a *app) noteUnreached(ctx context.Context, s api.Sandbox) {
+	if a.json || len(s.Secrets) == 0 && s.Account == "" {
+		return
+	}
+	network, _ := a.host().Network(ctx, s.ID)
+	for _, secret := range slices.Sorted(maps.Keys(network.Unreached)) {
+		note("%s cannot reach the hosts of %s; to allow it: %s", s.Name, secret, network.Unreached[secret])
+	}
 }
 
 func (a *app) netLogCommand() *cobra.Command {

@@ -44,6 +44,7 @@ func (a *app) secretCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer a.noteUnreached(ctx, sandbox)
 		return a.answer(sandbox, "%s has %s; commands that start from now on get the placeholders", sandbox.Name, formatNames(sandbox.Secrets))
 	})
 	revoke := a.command("revoke NAME SECRET...", "Take secrets from a sandbox, at once", func(ctx context.Context, args []string) error {

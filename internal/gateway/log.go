@@ -13,8 +13,8 @@ import (
 	"lull/internal/logfile"
 )
 
-// A verdict is written at once. Its repeats are counted for a spell and written as one entry,
-// and so are those beyond the first maxPerSpell that differ.
+// A verdict is written at once. Its repeats are counted for a spell and written under the same
+// time. Those beyond the first maxPerSpell that differ are only counted.
 const (
 	spell       = time.Second
 	maxPerSpell = 200
@@ -26,45 +26,47 @@ type Log struct {
 
 	mu      sync.Mutex
 	writer  *logfile.Writer
-	repeats map[api.Verdict]int // nil between spells
-	order   []api.Verdict
-	changed chan struct{} // nil unless someone follows
+	spell   map[api.Verdict]tally // nil between spells
+	changed chan struct{}         // nil unless someone follows
 	closed  bool
 }
 
 func newLog(dir string) *Log { return &Log{files: logfile.Log(filepath.Join(dir, "log"))} }
 
+// tally is a verdict of this spell.
+type tally struct {
+	first     time.Time
+	unwritten int
+}
+
 func (l *Log) add(v api.Verdict) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.repeats == nil {
-		l.repeats = map[api.Verdict]int{}
+	if l.spell == nil {
+		l.spell = map[api.Verdict]tally{}
 		time.AfterFunc(spell, l.endSpell)
 	}
-	_, seen := l.repeats[v]
-	listed := seen || len(l.repeats) < maxPerSpell
-	if !listed {
+	t, seen := l.spell[v]
+	if !seen && len(l.spell) >= maxPerSpell {
 		v = api.Verdict{Allowed: v.Allowed, Protocol: "other", Reason: fmt.Sprintf("not listed: over %d different verdicts in a second", maxPerSpell)}
-		_, seen = l.repeats[v]
+		t, seen = l.spell[v]
 	}
-	if !seen {
-		l.order = append(l.order, v)
-	}
-	if seen || !listed {
-		l.repeats[v]++
+	if seen {
+		t.unwritten++
 	} else {
-		l.repeats[v] = 0
-		l.write(v, 1)
+		t.first = time.Now().UTC()
+		l.write(v, t.first, 1)
 	}
+	l.spell[v] = t
 }
 
-func (l *Log) write(v api.Verdict, count int) {
+func (l *Log) write(v api.Verdict, at time.Time, count int) {
 	if l.closed {
 		return
 	} else if l.writer == nil {
 		l.writer = l.files.Writer()
 	}
-	v.Time, v.Count = time.Now().UTC(), count
+	v.Time, v.Count = at, count
 	line, _ := json.Marshal(v)
 	// A full disk does not stop the network. The first newline ends any line that it tore.
 	_ = l.writer.WriteAt(fmt.Appendf(nil, "\n%s\n", line), l.writer.End())
@@ -82,10 +84,10 @@ func (l *Log) Flush() {
 }
 
 func (l *Log) flush() {
-	for _, v := range l.order {
-		if count := l.repeats[v]; count > 0 {
-			l.write(v, count)
-			l.repeats[v] = 0
+	for v, t := range l.spell {
+		if t.unwritten > 0 {
+			l.write(v, t.first, t.unwritten)
+			l.spell[v] = tally{first: t.first}
 		}
 	}
 	if l.writer != nil {
@@ -97,7 +99,7 @@ func (l *Log) endSpell() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.flush()
-	l.repeats, l.order = nil, nil
+	l.spell = nil
 }
 
 // Close is for a sandbox that is removed. Nothing more is written, and followers end.
@@ -124,15 +126,8 @@ func (l *Log) Read(ctx context.Context, follow bool, each func([]api.Verdict) er
 		var err error
 		offset, err = l.files.Copy(&text, offset, func(int64) error { return nil })
 		l.mu.Unlock()
-		entries := []api.Verdict{}
-		for line := range bytes.Lines(text.Bytes()) {
-			var v api.Verdict
-			if len(line) > 1 && json.Unmarshal(line, &v) == nil {
-				entries = append(entries, v)
-			}
-		}
 		if err == nil {
-			err = each(entries)
+			err = each(parseLog(text.Bytes()))
 		}
 		if err != nil || !follow || closed {
 			return err
@@ -143,4 +138,22 @@ func (l *Log) Read(ctx context.Context, follow bool, each func([]api.Verdict) er
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// parseLog adds each count of repeats to the entry that it repeats.
+func parseLog(text []byte) []api.Verdict {
+	entries, places := []api.Verdict{}, map[api.Verdict]int{}
+	for line := range bytes.Lines(text) {
+		var v api.Verdict
+		if len(line) == 1 || json.Unmarshal(line, &v) != nil {
+			continue
+		}
+		count := v.Count
+		v.Count = 0
+		if _, seen := places[v]; !seen {
+			places[v], entries = len(entries), append(entries, v)
+		}
+		entries[places[v]].Count += count
+	}
+	return entries
 }

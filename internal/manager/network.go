@@ -110,7 +110,8 @@ func (m *Manager) Network(ref string) (api.Network, error) {
 	if err != nil {
 		return api.Network{}, err
 	}
-	p := m.policyOf(m.recordOf(s))
+	r := m.recordOf(s)
+	p := m.policyOf(r)
 	v := api.Network{
 		Mode: modeOf(p.Rules), Allow: policy.Texts(p.Allow), Deny: policy.Texts(p.Deny), Private: map[string][]string{},
 		Models: []string{}, ReadOnly: []string{},
@@ -120,6 +121,12 @@ func (m *Manager) Network(ref string) (api.Network, error) {
 	}
 	if v.Mode == api.NetworkStandard {
 		v.ReadOnly = slices.Compact(slices.Sorted(slices.Values(policy.Texts(p.ReadOnlyHosts()))))
+	}
+	v.Unreached = map[string]string{}
+	for _, c := range m.credentials(r) {
+		if len(c.Hosts) > 0 && !slices.ContainsFunc(c.Hosts, p.Reaches) {
+			v.Unreached[c.Name] = gateway.AllowCommand(r.Name, c.Hosts[0].String())
+		}
 	}
 	for rule, addrs := range p.Private {
 		for _, addr := range addrs {

@@ -99,8 +99,18 @@ func (p *Policy) judge(target Rule) Verdict {
 // Name judges a valid name at a port, wherever it may lead.
 func (p *Policy) Name(name string, port uint16) Verdict { return p.judge(named(name, port)) }
 
+// Reaches reports whether some of a rule's names are open at its first port.
+func (p *Policy) Reaches(r Rule) bool {
+	r = r.AtPort(r.low)
+	return p.judge(r).Access != Refused || slices.ContainsFunc(p.Allow, func(allow Rule) bool { return r.Covers(allow.AtPort(r.low)) })
+}
+
 // Lookup judges whether a valid name may be resolved, which it may if any port of it is open.
 func (p *Policy) Lookup(name string) Verdict {
+	if name == api.HostName {
+		// It tells nothing and asks nobody, and a refusal can then name the port.
+		return Verdict{Access: Full, Reason: "the name of the host"}
+	}
 	target, ports := named(name, 443), []uint16{1}
 	// What is open can begin only where a rule does, or where a denial ends.
 	for _, r := range slices.Concat(p.Allow, p.Deny, p.Models, p.ReadOnlyHosts()) {
@@ -114,7 +124,7 @@ func (p *Policy) Lookup(name string) Verdict {
 			return v
 		}
 	}
-	if whole := (Rule{name: name, low: 1, high: lastPort}); usual.Access == Refused && name != api.HostName {
+	if whole := (Rule{name: name, low: 1, high: lastPort}); usual.Access == Refused {
 		if after, _ := p.With(Change{Allow: []Rule{whole}}); (&Policy{Rules: after}).judge(target).Access == Full {
 			usual.Fix = whole
 		}
