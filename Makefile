@@ -25,7 +25,7 @@ run: build
 # One package at a time: several measure idle cost, or count the host's processes.
 test: build
 	@scripts/set-up
-	@scripts/install-packages node:nodejs npm:npm /usr/share/zoneinfo/Asia/Tokyo:tzdata
+	@scripts/install-packages node:nodejs npm:npm /usr/share/zoneinfo/Asia/Tokyo:tzdata ssh:openssh-client rsync:rsync
 	scripts/go test -p 1 -count=1 -timeout 15m ./...
 
 lint: $(LINTER)

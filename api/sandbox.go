@@ -28,6 +28,9 @@ type Sandbox struct {
 	ExitCode  *int              `json:"exit_code,omitempty" doc:"The main command's, once it has ended."`
 	Limits    Limits            `json:"limits"`
 
+	SSHAgent     bool   `json:"ssh_agent" doc:"Whether its programs may use the host's SSH agent."`
+	SSHAgentNote string `json:"ssh_agent_note,omitempty" doc:"Why they cannot, though they may."`
+
 	Sessions    int   `json:"sessions" doc:"How many terminal sessions are alive."`
 	MemoryBytes int64 `json:"memory_bytes" doc:"Host memory held now."`
 	DiskBytes   int64 `json:"disk_bytes" doc:"Its changes to the image, and its saved memory."`
@@ -58,6 +61,7 @@ type CreateRequest struct {
 	Idle          string            `json:"idle,omitempty" doc:"A duration, or never."`
 	Env           map[string]string `json:"env,omitempty"`
 	Command       []string          `json:"command,omitempty"`
+	SSHAgent      bool              `json:"ssh_agent,omitempty" doc:"Let its programs list and sign with the keys in the host's SSH agent."`
 	Start         *bool             `json:"start,omitempty" doc:"True by default."`
 	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
 	Sharing
@@ -70,6 +74,8 @@ type SetRequest struct {
 	MemoryMiB *int    `json:"memory_mib,omitempty"`
 	DiskMiB   *int    `json:"disk_mib,omitempty"`
 	Idle      *string `json:"idle,omitempty"`
+
+	SSHAgent *bool `json:"ssh_agent,omitempty"`
 
 	Local *[]string `json:"local,omitempty" doc:"Replaces the list of subfolders on the root disk."`
 }

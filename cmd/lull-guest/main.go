@@ -1,4 +1,5 @@
-// Command lull-guest is PID 1 in every sandbox. Under another name it opens links.
+// Command lull-guest is PID 1 in every sandbox. Under another name it opens links,
+// and with an argument it serves SFTP.
 package main
 
 import (
@@ -10,12 +11,18 @@ import (
 )
 
 func main() {
-	if path.Base(os.Args[0]) != guest.OpenerName {
-		fmt.Fprintln(os.Stderr, "lull-guest:", guest.Run())
-		os.Exit(1)
+	var err error
+	name := path.Base(os.Args[0])
+	switch {
+	case name == guest.OpenerName:
+		err = guest.Open(os.Args[1:])
+	case len(os.Args) == 2 && os.Args[1] == guest.SFTPCommand:
+		err = guest.ServeSFTP()
+	default:
+		err = guest.Run()
 	}
-	if err := guest.Open(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, guest.OpenerName+":", err)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, name+":", err)
 		os.Exit(1)
 	}
 }

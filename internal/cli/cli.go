@@ -115,6 +115,7 @@ func (a *app) rootCommand() *cobra.Command {
 		{"Terminals and processes:", []*cobra.Command{
 			a.attachCommand(), a.shellCommand(), a.sessionsCommand(), a.screenCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(),
 		}},
+		{"SSH:", []*cobra.Command{a.sshCommand(), a.sshConfigCommand(), a.sshProxyCommand()}},
 		{"Put away and bring back:", a.verbCommands()},
 		{"Look:", []*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}},
 		{"Host and set-up:", []*cobra.Command{a.imageCommand(), a.hostCommand(), a.configCommand(), a.doctorCommand()}},

@@ -144,6 +144,7 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 	registerSharing(flags, &req.Sharing)
 	limits.register(flags)
 	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE for every command")
+	flags.BoolVar(&req.SSHAgent, sshAgentFlag, false, sshAgentUsage)
 	flags.BoolVar(req.Start, "start", false, "start it now")
 	flags.BoolVar(&req.Prepare, "prepare", false, "prepare its image now, and leave it stopped")
 	return cmd
@@ -154,6 +155,7 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (api.Sandbox, e
 	if err == nil && !a.json && (req.DiskMiB != nil || req.Idle != "" && req.Idle != units.Never) {
 		note("--disk and --idle are recorded, but this version does not enforce them")
 	}
+	a.warnOfNoAgent(sandbox)
 	return sandbox, err
 }
 
@@ -171,9 +173,9 @@ func (a *app) setCommand() *cobra.Command {
 		if cmd.Flags().Changed("name") {
 			req.Name = &name
 		}
-		req.Local = localChange(cmd.Flags())
+		req.Local, req.SSHAgent = localChange(cmd.Flags()), sshAgentChange(cmd.Flags())
 		if req == (api.SetRequest{}) {
-			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle or --local")
+			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle, --local or --ssh-agent")
 		}
 		result, err := a.host().Set(ctx, args[0], req)
 		if err != nil {
@@ -184,6 +186,9 @@ func (a *app) setCommand() *cobra.Command {
 			"memory_mib": "memory " + formatSize(int64(result.MemoryMiB)<<20), "disk_mib": "disk " + formatSize(int64(result.DiskMiB)<<20),
 		}
 		changed["local"] = describeLocal(result.Local)
+		if changed["ssh_agent"] = describeSSHAgent(result.SSHAgent); req.SSHAgent != nil {
+			a.warnOfNoAgent(result.Sandbox)
+		}
 		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
 		var lines []string
 		for _, field := range slices.Sorted(maps.Keys(result.Applies)) {
@@ -193,6 +198,7 @@ func (a *app) setCommand() *cobra.Command {
 	})
 	limits.register(cmd.Flags())
 	registerLocalChange(cmd.Flags())
+	cmd.Flags().Bool(sshAgentFlag, false, sshAgentUsage+"; --ssh-agent=false ends that")
 	cmd.Flags().StringVar(&name, "name", "", "a new name")
 	return cmd
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"os"
@@ -82,7 +81,7 @@ func (d *display) cross(control api.StreamControl) string {
 	if control.OpenedLink != "" {
 		return "lull: the sandbox opened " + plain(control.OpenedLink)
 	}
-	d.print("\x1b]52;c;" + base64.StdEncoding.EncodeToString(control.Clipboard) + "\a")
+	d.print(screen.CopySequence(control.Clipboard))
 	go copyToDesktop(control.Clipboard)
 	return fmt.Sprintf("lull: the sandbox copied %s to your clipboard", units.FormatBytes(int64(len(control.Clipboard))))
 }

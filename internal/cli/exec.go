@@ -29,12 +29,8 @@ type execOptions struct {
 func (a *app) commandWithArgv(use, short string, run func(ctx context.Context, name string, argv []string) error) *cobra.Command {
 	var cmd *cobra.Command
 	cmd = a.command(use, short, func(ctx context.Context, args []string) error {
-		// Options may follow NAME too, up to the command's first word.
-		if err := cmd.Flags().Parse(args[1:]); err != nil {
-			return usageError("%v", err)
-		}
-		if help, _ := cmd.Flags().GetBool("help"); help {
-			return cmd.Help()
+		if done, err := parseOptionsAfterName(cmd, args); done {
+			return err
 		} else if cmd.Flags().NArg() == 0 {
 			return api.Errorf(api.CodeInvalid, "CMD is missing").WithHint("lull shell %s", args[0])
 		}
@@ -42,6 +38,17 @@ func (a *app) commandWithArgv(use, short string, run func(ctx context.Context, n
 	})
 	cmd.Flags().SetInterspersed(false)
 	return cmd
+}
+
+// parseOptionsAfterName reads those up to the command's first word. They may leave nothing more to do.
+func parseOptionsAfterName(cmd *cobra.Command, args []string) (done bool, err error) {
+	if err := cmd.Flags().Parse(args[1:]); err != nil {
+		return true, usageError("%v", err)
+	}
+	if help, _ := cmd.Flags().GetBool("help"); help {
+		return true, cmd.Help()
+	}
+	return false, nil
 }
 
 func registerCommandFlags(flags *pflag.FlagSet, user, workdir *string, env *[]string) {

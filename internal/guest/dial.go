@@ -25,6 +25,13 @@ func (g *guest) dial(st *link.Stream, d *link.Dial) error {
 }
 
 func (g *guest) connectTo(st *link.Stream, d *link.Dial) (*os.File, error) {
+	if d.Path != "" {
+		conn, err := connect(st, unix.AF_UNIX, &unix.SockaddrUnix{Name: d.Path})
+		if err != nil {
+			return nil, fmt.Errorf("connect to %s: %w", d.Path, err)
+		}
+		return conn, nil
+	}
 	if d.Port < 1 || d.Port > math.MaxUint16 {
 		return nil, fmt.Errorf("there is no port %d: %w", d.Port, unix.EINVAL)
 	}

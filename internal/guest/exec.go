@@ -60,7 +60,9 @@ func (g *guest) supervise(st *link.Stream, c *child, io *stdio, group *taskGroup
 		case <-closed:
 			// A caller that leaves hangs up. A host that is lost does not: the
 			// command runs on, unheard.
-			if closed = nil; st.Abandoned() {
+			if closed = nil; st.Abandoned() && io.noHangUp {
+				io.close()
+			} else if st.Abandoned() {
 				g.children.signal(c, unix.SIGHUP)
 			}
 		case m := <-st.Notices():
@@ -69,6 +71,8 @@ func (g *guest) supervise(st *link.Stream, c *child, io *stdio, group *taskGroup
 				g.children.signal(c, unix.Signal(m.Data[0]))
 			} else if m.Kind == link.KindResize && json.Unmarshal(m.Data, &size) == nil {
 				io.resize(size)
+			} else if m.Kind == link.KindUnread && !io.terminal {
+				_ = io.outputs[0].file.Close()
 			}
 		}
 	}

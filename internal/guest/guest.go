@@ -92,6 +92,16 @@ func (g *guest) serve(st *link.Stream) {
 		err = serveFiles(st, req.Files, &reply)
 	case req.Dial != nil:
 		err = g.dial(st, req.Dial)
+	case req.Listen != nil:
+		err = listen(st, req.Listen)
+	case req.Accept != nil:
+		err = accept(st, req.Accept)
+	case req.Visit != nil:
+		err = visit(st, req.Visit)
+	case req.Login != nil:
+		g.execs.RLock()
+		defer g.execs.RUnlock()
+		reply.Exit, err = g.login(st, req.Login)
 	default:
 		err = errors.New("this sandbox started under an older Lull and does not know the request; restart it")
 	}

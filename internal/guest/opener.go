@@ -63,20 +63,16 @@ func listenForOpener() *os.File {
 
 // serveOpener answers one caller at a time, with a line that is empty on success.
 func (t *processTable) serveOpener(listener *os.File) {
-	raw, err := listener.SyscallConn()
-	for err == nil {
-		fd := -1
-		err = raw.Read(func(listening uintptr) bool {
-			fd, _, _ = unix.Accept4(int(listening), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
-			return fd >= 0
-		})
-		if conn := os.NewFile(uintptr(fd), "opener"); conn != nil {
-			_ = conn.SetDeadline(time.Now().Add(2 * openPatience))
-			if url, err := bufio.NewReader(io.LimitReader(conn, maxLink)).ReadString('\n'); err == nil {
-				_, _ = conn.WriteString(t.askToOpen(strings.TrimSuffix(url, "\n")) + "\n")
-			}
-			_ = conn.Close()
+	for {
+		conn, err := nextCaller(listener)
+		if err != nil {
+			return
 		}
+		_ = conn.SetDeadline(time.Now().Add(2 * openPatience))
+		if url, err := bufio.NewReader(io.LimitReader(conn, maxLink)).ReadString('\n'); err == nil {
+			_, _ = conn.WriteString(t.askToOpen(strings.TrimSuffix(url, "\n")) + "\n")
+		}
+		_ = conn.Close()
 	}
 }
 

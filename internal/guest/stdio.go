@@ -23,6 +23,7 @@ type stdio struct {
 	input    *os.File // nil if the command gets no input
 	outputs  []output
 	terminal bool
+	noHangUp bool
 	// drained is done when all that was written before the command exited has been
 	// passed on.
 	drained sync.WaitGroup
@@ -35,10 +36,12 @@ type output struct {
 }
 
 func newStdio(cmd *link.Command, uid int, joined bool) (*stdio, error) {
-	s := &stdio{child: [3]int{-1, -1, -1}, terminal: cmd.Terminal != nil}
+	s := &stdio{child: [3]int{-1, -1, -1}, terminal: cmd.Terminal != nil, noHangUp: cmd.NoHangUp && cmd.Terminal == nil}
 	var err error
 	if s.terminal {
-		err = s.openTerminal(*cmd.Terminal)
+		if err = s.openTerminal(*cmd.Terminal); err == nil {
+			err = setModes(s.child[0], cmd.Modes)
+		}
 	} else {
 		err = s.openPipes(cmd.Stdin, joined)
 	}
@@ -122,7 +125,7 @@ func closeFDs(fds ...int) {
 	}
 }
 
-// close is for a command that never started.
+// close is for a command that never started, or that nobody hears any more.
 func (s *stdio) close() {
 	_ = s.input.Close()
 	for _, out := range s.outputs {

@@ -58,6 +58,12 @@ func (h Home) StartLock() string { return h.join("start.lock") }
 // Database holds the records.
 func (h Home) Database() string { return h.join("lull.db") }
 
+// SSHHostKey is the private key of the sandboxes' SSH server.
+func (h Home) SSHHostKey() string { return h.join("ssh_host_key") }
+
+// SSHKnownHosts lists that key for OpenSSH.
+func (h Home) SSHKnownHosts() string { return h.join("ssh_known_hosts") }
+
 // Builds holds a folder for each build of Lull that the store needs.
 func (h Home) Builds() string { return h.join("builds") }
 

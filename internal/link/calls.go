@@ -32,6 +32,7 @@ const (
 	KindRedraw                   // empty: the viewer wants the whole screen again
 	KindOrder                    // notice: a JSON Order
 	KindBegun                    // empty: the call is accepted, and its data follows
+	KindUnread                   // notice: nobody reads the command's standard output any more
 )
 
 // Request holds exactly one call.
@@ -48,7 +49,11 @@ type Request struct {
 	Follow *Follow `json:"follow,omitempty"`
 	Files  *Files  `json:"files,omitempty"`
 
-	Dial *Dial `json:"dial,omitempty"`
+	Dial   *Dial   `json:"dial,omitempty"`
+	Listen *Listen `json:"listen,omitempty"`
+	Accept *Accept `json:"accept,omitempty"`
+	Visit  *Visit  `json:"visit,omitempty"`
+	Login  *Login  `json:"login,omitempty"`
 }
 
 // Setup readies the guest after a boot or a wake. It can be repeated.
@@ -90,6 +95,10 @@ type Command struct {
 	Stdin    bool          `json:"stdin,omitempty"`
 	Terminal *Size         `json:"terminal,omitempty"`
 	Timeout  time.Duration `json:"timeout,omitempty"`
+
+	Modes TerminalModes `json:"modes,omitempty"`
+	// NoHangUp has a caller that leaves close the command's pipes, in place of sending SIGHUP.
+	NoHangUp bool `json:"no_hang_up,omitempty"`
 }
 
 // Size is a terminal's size in cells.

@@ -15,6 +15,8 @@ type Dial struct {
 	// guest's own name all mean whichever local address has a server on Port.
 	Host string `json:"host,omitempty"`
 	Port int    `json:"port,omitempty"`
+	// Path is a Unix socket to connect to instead.
+	Path string `json:"path,omitempty"`
 }
 
 // Dial returns once the guest has connected. If it cannot, the error is a RefusedError,

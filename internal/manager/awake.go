@@ -63,8 +63,8 @@ func (m *Manager) dozing(s *sandbox) bool {
 }
 
 // wakeForKey wakes a sandbox that dozes, and never starts one that has stopped.
-func (m *Manager) wakeForKey(s *sandbox, actor string) {
-	m.submit(s, &operation{key: "key", cause: byUser("input", actor), work: func(op *operation) error {
+func (m *Manager) wakeForKey(s *sandbox, actor string) *operation {
+	return m.submit(s, &operation{key: "key", cause: byUser("input", actor), work: func(op *operation) error {
 		if !m.dozing(s) {
 			return nil
 		}

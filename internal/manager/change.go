@@ -26,6 +26,9 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		if err := m.change(op.sandbox, r.Name, req); err != nil {
 			return err
 		}
+		if req.SSHAgent != nil {
+			op.changeAgent(r.State == api.Running)
+		}
 		if req.Name != nil && r.State == api.Running && op.sandbox.session != nil {
 			// A guest that does not hear this learns its name when it next wakes.
 			op.limit(settleTimeout, func() { _ = op.setUp() })
@@ -39,6 +42,7 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		}
 	}
 	note(req.Name != nil, "name", api.Now)
+	note(req.SSHAgent != nil, "ssh_agent", api.Now)
 	note(req.CPUs != nil, "cpus", api.NextStart)
 	note(req.MemoryMiB != nil, "memory_mib", api.NextStart)
 	note(req.Local != nil, "local", api.NextStart)
@@ -63,6 +67,7 @@ func (m *Manager) change(s *sandbox, name string, req api.SetRequest) error {
 
 func applyChanges(r *store.Sandbox, req api.SetRequest) {
 	assign(&r.Name, req.Name)
+	assign(&r.SSHAgent, req.SSHAgent)
 	assign(&r.CPUs, req.CPUs)
 	assign(&r.MemoryMiB, req.MemoryMiB)
 	assign(&r.Local, req.Local)

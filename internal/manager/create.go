@@ -65,7 +65,7 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 		Image:  cmp.Or(req.Image, m.Settings.Text(settings.DefaultImage)),
 		Engine: cmp.Or(req.Engine, m.Settings.Text(settings.DefaultEngine)),
 		CPUs:   m.Settings.Int(settings.DefaultCPUs), MemoryMiB: m.Settings.Int(settings.LabMemoryMiB),
-		Env: req.Env, Command: req.Command, Limits: m.Engine.Limits(),
+		Env: req.Env, Command: req.Command, Limits: m.Engine.Limits(), SSHAgent: req.SSHAgent,
 	}
 	changes := api.SetRequest{CPUs: req.CPUs, MemoryMiB: req.MemoryMiB, DiskMiB: req.DiskMiB}
 	if req.Name != "" {

@@ -149,7 +149,7 @@ func (op *operation) buryMachine() {
 // ensureSession connects to a guest that another host started, or that broke the link.
 func (op *operation) ensureSession() error {
 	if s := op.sandbox; s.session != nil && s.session.Err() == nil {
-		return nil
+		return op.tellAgentChange()
 	}
 	return op.connect()
 }
@@ -183,8 +183,14 @@ func (op *operation) connect() error {
 
 // call makes a request of the guest, and gives up if the machine dies.
 func (op *operation) call(req link.Request, input ...byte) (link.Reply, error) {
+	ctx, cancel := op.whileAlive()
+	defer cancel()
+	return op.sandbox.session.Call(ctx, req, input...)
+}
+
+// whileAlive returns the operation's context, ended also by the machine's death.
+func (op *operation) whileAlive() (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(op.ctx)
-	defer cancel(nil)
 	go func(died <-chan struct{}) {
 		select {
 		case <-died:
@@ -192,7 +198,7 @@ func (op *operation) call(req link.Request, input ...byte) (link.Reply, error) {
 		case <-ctx.Done():
 		}
 	}(op.sandbox.machine.Done())
-	return op.sandbox.session.Call(ctx, req, input...)
+	return ctx, func() { cancel(nil) }
 }
 
 // endSession fails the commands that are in flight.

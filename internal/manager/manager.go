@@ -68,6 +68,7 @@ type sandbox struct {
 	machine engine.Machine // nil unless it holds memory
 	release func()         // the machine's hold on the host
 	session *link.Session  // nil unless it has programs; kept through a hibernation
+	agent   agentLoan
 }
 
 // Open loads the records. Until TakeOver or Observe, they are as last written.

@@ -20,6 +20,8 @@ func (op *operation) setUp() error {
 	if r.RunsMain {
 		setup.Main = r.Command
 	}
+	// This comes first, since the main command may want the agent at once.
+	setup.Env = append(op.lendAgent(), setup.Env...)
 	trust := op.manager.fit(setup)
 	// A first boot is sure to want the certificates.
 	for wanted := r.Boots == 1 && r.State == api.Starting; ; wanted = true {

@@ -21,6 +21,7 @@ type Stream struct {
 	sandbox                  *sandbox
 	actor                    string
 	terminal, noInput        bool
+	inputWakes               bool // even with no terminal
 	guardStdout, guardStderr bool
 	timeout                  time.Duration
 	stream                   *link.Stream
@@ -40,8 +41,8 @@ func (st *Stream) Write(p []byte) (int, error) {
 	if st.noInput {
 		return len(p), nil
 	}
-	if st.terminal && st.manager.dozing(st.sandbox) {
-		if screen.Incidental(p) {
+	if (st.terminal || st.inputWakes) && st.manager.dozing(st.sandbox) {
+		if st.terminal && screen.Incidental(p) {
 			return len(p), nil
 		}
 		st.manager.wakeForKey(st.sandbox, st.actor)
@@ -55,6 +56,9 @@ func (st *Stream) CloseInput() {
 		_ = st.stream.Send(link.KindStdinEnd, nil)
 	}
 }
+
+// CloseOutput makes a command's writes to its standard output fail, unless that is a terminal.
+func (st *Stream) CloseOutput() { st.stream.Notify(link.KindUnread, nil) }
 
 // Signal signals a command's process group.
 func (st *Stream) Signal(signal int) {

@@ -134,3 +134,8 @@ func isSafeCSI(s *sequence) bool {
 	}
 	return false
 }
+
+// CopySequence asks a terminal to put text in its clipboard.
+func CopySequence(text []byte) string {
+	return "\x1b]52;c;" + base64.StdEncoding.EncodeToString(text) + "\a"
+}

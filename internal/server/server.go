@@ -47,6 +47,7 @@ func New(m *manager.Manager, host Host) http.Handler {
 	s.routeExec()
 	s.routeProcesses()
 	s.routeSessions()
+	s.routeSSH()
 	s.routeFiles()
 	s.routeStreams()
 	s.routeHost()
@@ -76,7 +77,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func isLook(r *http.Request) bool {
 	_, call, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/sandboxes/"), "/")
 	steps := strings.Split(call, "/")
-	needsGuest := slices.Contains([]string{"exec", "attach", "files"}, steps[0])
+	needsGuest := slices.Contains([]string{"exec", "attach", "files", "ssh"}, steps[0])
 	waits := r.URL.Path == "/v1/events" || call == "wait" || steps[0] == "processes" && len(steps) == 3 && (steps[2] == "wait" || r.URL.Query().Get("follow") == "true")
 	return r.Method == http.MethodGet && !needsGuest && !waits
 }

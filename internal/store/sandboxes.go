@@ -29,6 +29,8 @@ type Sandbox struct {
 	Env        map[string]string `json:"env,omitempty"`
 	api.Sharing
 
+	SSHAgent bool `json:"ssh_agent,omitempty"`
+
 	Command  []string `json:"command,omitempty"`
 	RunsMain bool     `json:"runs_main,omitempty"` // whether this run started Command
 	ExitCode *int     `json:"exit_code,omitempty"` // set once Command has ended by itself
