@@ -26,12 +26,12 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		if err := m.change(op.sandbox, r.Name, req); err != nil {
 			return err
 		}
-		if req.SSHAgent != nil {
-			op.changeAgent(r.State == api.Running)
-		}
 		if req.Name != nil && r.State == api.Running && op.sandbox.session != nil {
 			// A guest that does not hear this learns its name when it next wakes.
 			op.limit(settleTimeout, func() { _ = op.setUp() })
+		}
+		if req.SSHAgent != nil {
+			return op.changeAgent()
 		}
 		return nil
 	}})

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 
+	"lull/api"
 	"lull/internal/link"
 	"lull/internal/sshagent"
 	"lull/internal/unixsock"
@@ -77,14 +78,19 @@ func relayToAgent(ctx context.Context, guest *link.Tunnel) {
 }
 
 // changeAgent applies a change of the setting. A guest that dozes hears when it next runs.
-func (op *operation) changeAgent(running bool) {
-	s := op.sandbox
-	if s.agent.untold = true; !op.current().SSHAgent {
+func (op *operation) changeAgent() error {
+	s, r := op.sandbox, op.current()
+	if s.agent.untold = true; !r.SSHAgent {
 		s.agent.recall()
 	}
-	if running && s.session != nil {
-		op.limit(settleTimeout, func() { _ = op.tellAgentChange() })
+	if r.State != api.Running || s.session == nil {
+		return nil
 	}
+	op.limit(settleTimeout, func() { _ = op.tellAgentChange() })
+	if r.SSHAgent && s.agent.session != s.session {
+		return api.Errorf(api.CodeRefused, "the change is recorded, but %s did not take the SSH agent", r.Name).WithHint("lull restart %s", r.Name)
+	}
+	return nil
 }
 
 func (op *operation) tellAgentChange() error {
