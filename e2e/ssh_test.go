@@ -75,11 +75,12 @@ type dialogue struct {
 	*world
 	to   io.WriteCloser
 	from *bufio.Reader
+	cmd  *exec.Cmd // nil for a connection
 }
 
 // talkTo starts a program, whose errors are read with its output.
 func (w *world) talkTo(cmd *exec.Cmd) dialogue {
-	d := dialogue{w, Must(cmd.StdinPipe()), bufio.NewReader(Must(cmd.StdoutPipe()))}
+	d := dialogue{w, Must(cmd.StdinPipe()), bufio.NewReader(Must(cmd.StdoutPipe())), cmd}
 	cmd.Stderr = cmd.Stdout
 	OK(w, cmd.Start())
 	w.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
@@ -119,9 +120,11 @@ func (w *world) startAgent() {
 // usesAgent lists the keys, signs with them, and prints the name of the first.
 const usesAgent = `ssh-add -L > ~/key.pub && ssh-add -T ~/key.pub && cut -d" " -f3 ~/key.pub`
 
-// changesAgent prints each change that the agent accepts.
-const changesAgent = `for change in ~/other -D "-d /root/key.pub" -x; do ` +
-	`SSH_ASKPASS=/usr/bin/whoami SSH_ASKPASS_REQUIRE=force ssh-add $change 2>/dev/null && echo $change; done; true`
+// changesAgent tries to add a key, remove one, remove all and lock the agent. It needs usesAgent's file.
+const changesAgent = `for change in ~/other "-d /root/key.pub" -D -x; do ` +
+	`SSH_ASKPASS=/bin/pwd SSH_ASKPASS_REQUIRE=force ssh-add $change 2>&1 | grep -Eo 'agent refused|Failed to remove all'; done | xargs`
+
+const refusesChanges = "agent refused agent refused Failed to remove all agent refused"
 
 func TestSSHCommands(t *testing.T) {
 	w := sshWorld(t)
@@ -131,6 +134,12 @@ func TestSSHCommands(t *testing.T) {
 	Equal(t, w.ssh(`echo 'shopt -q login_shell && echo login' | ssh -T a.lull`), "login")
 	Equal(t, w.ssh(`ssh a.lull 'yes; echo $? > ended' | head -1; ssh a.lull cat ended`), "y\n141")
 	Equal(t, w.try("ssh", "a", "--user", "dev", "--", "whoami; kill -TERM $$"), result{"dev\n", "", 143})
+
+	// As under sshd, a command with no terminal outlives its client, and finds its pipes closed.
+	left := w.talkTo(w.command("ssh", "a", "--", "echo started; cat; yes; echo $? > left"))
+	Equal(t, left.hear(), "started")
+	OK(t, left.cmd.Process.Kill())
+	w.eventually("the command runs on", func() bool { return w.sh("a", "cat /root/left || true") == "141" })
 
 	// The one block serves later sandboxes and later hosts, which have the same key.
 	key := Must(os.ReadFile(filepath.Join(w.home, "ssh_known_hosts")))
@@ -258,7 +267,7 @@ func TestSSHForwards(t *testing.T) {
 	connect := func(network, addr string) dialogue {
 		conn := Must(net.Dial(network, addr))
 		t.Cleanup(func() { _ = conn.Close() })
-		return dialogue{w, conn, bufio.NewReader(conn)}
+		return dialogue{w, conn, bufio.NewReader(conn), nil}
 	}
 	connect("unix", w.dir+"/socket").echoes("to a socket")
 	proxied := connect("tcp", socks)
@@ -336,7 +345,7 @@ func TestSSHForwardsTheClientsAgent(t *testing.T) {
 	w.ssh(`printf '\nHost *\n  ForwardAgent yes\n' >> config`)
 	Equal(t, w.ssh(`ssh a.lull 'echo none $SSH_AUTH_SOCK'`), "none")
 	Equal(t, w.ssh("ssh -A dev@a.lull '"+usesAgent+"'"), "mine")
-	Equal(t, w.lull("ssh", "a", "-A", "--", usesAgent+"; stat -c %a $SSH_AUTH_SOCK; "+changesAgent), "mine\n600")
+	Equal(t, w.lull("ssh", "a", "-A", "--", usesAgent+"; stat -c %a $SSH_AUTH_SOCK; "+changesAgent), "mine\n600\n"+refusesChanges)
 	Equal(t, w.ssh("ssh-add -L | cut -d' ' -f3"), "mine")
 }
 
@@ -354,7 +363,7 @@ func TestSandboxBorrowsTheHostsAgent(t *testing.T) {
 	}
 	works()
 	Equal(t, w.ssh("ssh a.lull '"+usesAgent+"'"), "mine")
-	Equal(t, w.sh("a", changesAgent), "")
+	Equal(t, w.sh("a", changesAgent), refusesChanges)
 	Equal(t, w.ssh("ssh-add -L | cut -d' ' -f3"), "mine")
 	w.do("a", api.Hibernate)
 	works()

@@ -49,7 +49,7 @@ func (v *Visit) Enter(ctx context.Context, user string) (err error) {
 	ctx, cancel := patiently(ctx)
 	defer cancel()
 	v.entry, err = v.session.Visit(ctx, link.Visit{User: v.user})
-	if name := v.name(); errors.As(err, new(link.RefusedError)) {
+	if name := v.name(); v.user != "" && errors.As(err, new(link.RefusedError)) {
 		return api.Errorf(api.CodeRefused, "cannot log in to %s: %s", name, err).WithHint("lull exec %s -- cat /etc/passwd", name)
 	} else if err != nil {
 		return explain("log in to "+name, err, "lull restart "+name)
