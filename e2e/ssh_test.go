@@ -218,6 +218,7 @@ func TestSSHThroughDozes(t *testing.T) {
 		w.do("a", verb)
 		Equal(t, w.inspect("a").ChangedAt, before.ChangedAt)
 		cat.echoes(string(verb))
+		w.lull("wait", "a", "--state", "running")
 		w.is("a", api.Running, "user_input")
 	}
 	w.do("a", api.Hibernate)
@@ -253,9 +254,11 @@ func TestSSHForwards(t *testing.T) {
 	defer func() { _ = outside.Close() }()
 	go func() {
 		for conn, err := outside.Accept(); err == nil; conn, err = outside.Accept() {
-			asked, _ := io.ReadAll(conn)
-			_, _ = conn.Write(bytes.ToUpper(asked))
-			_ = conn.Close()
+			go func() {
+				asked, _ := io.ReadAll(conn)
+				_, _ = conn.Write(bytes.ToUpper(asked))
+				_ = conn.Close()
+			}()
 		}
 	}()
 	socks, out := unused.Addr().String(), outside.Addr().String()
