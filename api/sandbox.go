@@ -31,6 +31,9 @@ type Sandbox struct {
 	ExitCode  *int              `json:"exit_code,omitempty" doc:"The main command's, once it has ended."`
 	Limits    Limits            `json:"limits"`
 
+	SSHAgent     bool   `json:"ssh_agent" doc:"Whether its programs may use the host's SSH agent."`
+	SSHAgentNote string `json:"ssh_agent_note,omitempty" doc:"Why they cannot, though they may."`
+
 	Sessions    int   `json:"sessions" doc:"How many terminal sessions are alive."`
 	MemoryBytes int64 `json:"memory_bytes" doc:"Host memory held now."`
 	DiskBytes   int64 `json:"disk_bytes" doc:"Its changes to the image, and its saved memory."`
@@ -64,6 +67,7 @@ type CreateRequest struct {
 	Network       NetworkMode       `json:"network,omitempty" doc:"none, locked, standard or open; by default, the setting defaults.network."`
 	Allow         []string          `json:"allow,omitempty" doc:"Rules, as in NetworkChange."`
 	Deny          []string          `json:"deny,omitempty"`
+	SSHAgent      bool              `json:"ssh_agent,omitempty" doc:"Let its programs list and sign with the keys in the host's SSH agent."`
 	Start         *bool             `json:"start,omitempty" doc:"True by default."`
 	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
 	Sharing
@@ -78,8 +82,10 @@ type SetRequest struct {
 	DiskMiB   *int    `json:"disk_mib,omitempty"`
 	Idle      *string `json:"idle,omitempty"`
 
-	Network *NetworkMode `json:"network,omitempty"`
-	Local   *[]string    `json:"local,omitempty" doc:"Replaces the list of subfolders on the root disk."`
+	Network  *NetworkMode `json:"network,omitempty"`
+	SSHAgent *bool        `json:"ssh_agent,omitempty"`
+
+	Local *[]string `json:"local,omitempty" doc:"Replaces the list of subfolders on the root disk."`
 }
 
 // SetResult is the changed sandbox, and when each change applies.

@@ -106,7 +106,7 @@ func TestPortsLastAndGoWithTheirSandbox(t *testing.T) {
 	w.lull("hibernate", "a")
 	time.Sleep(500 * time.Millisecond)
 	Equal(t, get(direct(p)), "ok")
-	w.is("a", api.Running, "port_traffic")
+	w.is("a", api.Running, "traffic")
 
 	// Something else took the port while there was no host.
 	w.lull("host", "stop")

@@ -115,10 +115,11 @@ func (a *app) rootCommand() *cobra.Command {
 		{"Terminals and processes:", []*cobra.Command{
 			a.attachCommand(), a.shellCommand(), a.sessionsCommand(), a.screenCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(),
 		}},
-		{"Network and access:", []*cobra.Command{a.netCommand(), a.portCommand()}},
+		{"Network and access:", []*cobra.Command{
+			a.netCommand(), a.portCommand(), a.secretCommand(), a.accountCommand(), a.sshCommand(), a.sshConfigCommand(), a.sshProxyCommand(),
+		}},
 		{"Put away and bring back:", a.verbCommands()},
 		{"Look:", []*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}},
-		{"Secrets:", []*cobra.Command{a.secretCommand(), a.accountCommand()}},
 		{"Host and set-up:", []*cobra.Command{a.imageCommand(), a.hostCommand(), a.configCommand(), a.doctorCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

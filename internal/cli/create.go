@@ -148,6 +148,7 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 	flags.StringSliceVar(&req.Allow, "allow", nil, "also let it reach this; see: lull net allow --help")
 	flags.StringSliceVar(&req.Deny, "deny", nil, "keep it from this")
 	flags.StringArrayVarP(&env, "env", "e", nil, "set NAME=VALUE for every command")
+	flags.BoolVar(&req.SSHAgent, sshAgentFlag, false, sshAgentUsage)
 	flags.BoolVar(req.Start, "start", false, "start it now")
 	flags.BoolVar(&req.Prepare, "prepare", false, "prepare its image now, and leave it stopped")
 	return cmd
@@ -159,6 +160,7 @@ func (a *app) create(ctx context.Context, req api.CreateRequest) (api.Sandbox, e
 		note("--disk and --idle are recorded, but this version does not enforce them")
 	}
 	a.noteUnreached(ctx, sandbox)
+	a.warnOfNoAgent(sandbox)
 	return sandbox, err
 }
 
@@ -180,9 +182,9 @@ func (a *app) setCommand() *cobra.Command {
 		if cmd.Flags().Changed("network") {
 			req.Network = &network
 		}
-		req.Local = localChange(cmd.Flags())
+		req.Local, req.SSHAgent = localChange(cmd.Flags()), sshAgentChange(cmd.Flags())
 		if req == (api.SetRequest{}) {
-			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle, --network or --local")
+			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle, --network, --local or --ssh-agent")
 		}
 		result, err := a.host().Set(ctx, args[0], req)
 		if err != nil {
@@ -194,6 +196,9 @@ func (a *app) setCommand() *cobra.Command {
 		}
 		changed["network"] = "network " + string(result.Network)
 		changed["local"] = describeLocal(result.Local)
+		if changed["ssh_agent"] = describeSSHAgent(result.SSHAgent); req.SSHAgent != nil {
+			a.warnOfNoAgent(result.Sandbox)
+		}
 		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
 		var lines []string
 		for _, field := range slices.Sorted(maps.Keys(result.Applies)) {
@@ -204,6 +209,7 @@ func (a *app) setCommand() *cobra.Command {
 	limits.register(cmd.Flags())
 	registerLocalChange(cmd.Flags())
 	cmd.Flags().StringVar((*string)(&network), "network", "", modeUsage)
+	cmd.Flags().Bool(sshAgentFlag, false, sshAgentUsage+"; --ssh-agent=false ends that")
 	cmd.Flags().StringVar(&name, "name", "", "a new name")
 	return cmd
 }

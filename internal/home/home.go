@@ -61,6 +61,12 @@ func (h Home) Database() string { return h.join("lull.db") }
 // VaultKey encrypts the secrets in the database.
 func (h Home) VaultKey() string { return h.join("vault.key") }
 
+// SSHHostKey is the private key of the sandboxes' SSH server.
+func (h Home) SSHHostKey() string { return h.join("ssh_host_key") }
+
+// SSHKnownHosts lists that key for OpenSSH.
+func (h Home) SSHKnownHosts() string { return h.join("ssh_known_hosts") }
+
 // Builds holds a folder for each build of Lull that the store needs.
 func (h Home) Builds() string { return h.join("builds") }
 

@@ -34,6 +34,9 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 			// A guest that does not hear this learns its name when it next wakes.
 			op.limit(settleTimeout, func() { _ = op.setUp() })
 		}
+		if req.SSHAgent != nil {
+			return op.changeAgent()
+		}
 		return nil
 	}})
 	result := api.SetResult{Sandbox: sandbox, Applies: map[string]api.When{}}
@@ -44,6 +47,7 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 	}
 	note(req.Name != nil, "name", api.Now)
 	note(req.Network != nil, "network", api.Now)
+	note(req.SSHAgent != nil, "ssh_agent", api.Now)
 	note(req.CPUs != nil, "cpus", api.NextStart)
 	note(req.MemoryMiB != nil, "memory_mib", api.NextStart)
 	note(req.Local != nil, "local", api.NextStart)
@@ -70,6 +74,7 @@ func (m *Manager) change(s *sandbox, name string, req api.SetRequest) error {
 
 func applyChanges(r *store.Sandbox, req api.SetRequest) {
 	assign(&r.Name, req.Name)
+	assign(&r.SSHAgent, req.SSHAgent)
 	assign(&r.CPUs, req.CPUs)
 	assign(&r.MemoryMiB, req.MemoryMiB)
 	assign(&r.Local, req.Local)

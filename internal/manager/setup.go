@@ -43,7 +43,7 @@ func (op *operation) setUp() error {
 func (op *operation) guestEnv(r store.Sandbox) []string {
 	op.sandbox.staleEnv.Store(false)
 	_, mirrors := op.manager.registries(op.ctx, r)
-	return slices.Concat(image.Env(r.Image), mirrors, op.manager.vault.Env(r.ID), envList(r.Env))
+	return slices.Concat(image.Env(r.Image), mirrors, op.lendAgent(), op.manager.vault.Env(r.ID), envList(r.Env))
 }
 
 // fit adds to setup what a guest takes from its host, but for the certificates, which it returns.

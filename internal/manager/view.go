@@ -67,6 +67,7 @@ func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api
 		Sharing: r.Sharing, Sessions: len(s.liveSessions()), Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
 	}
 	v.Secrets, v.Account = m.vault.Granted(r.ID)
+	v.SSHAgent, v.SSHAgentNote = r.SSHAgent, agentProblem(r.SSHAgent)
 	if mayHoldMemory(r.State) {
 		v.MemoryBytes = m.Engine.MemoryHeld(ctx, r.ID)
 	}

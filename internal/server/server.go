@@ -47,6 +47,7 @@ func New(m *manager.Manager, host Host) http.Handler {
 	s.routeExec()
 	s.routeProcesses()
 	s.routeSessions()
+	s.routeSSH()
 	s.routeFiles()
 	s.routeStreams()
 	s.routeNetwork()
@@ -79,8 +80,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func isLook(r *http.Request) bool {
 	_, call, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/sandboxes/"), "/")
 	steps := strings.Split(call, "/")
-	needsGuest := slices.Contains([]string{"exec", "attach", "files"}, steps[0])
 	waits := r.URL.Path == "/v1/events" || call == "wait" || call == "network/events" || steps[0] == "processes" && len(steps) == 3 && (steps[2] == "wait" || r.URL.Query().Get("follow") == "true")
+	needsGuest := slices.Contains([]string{"exec", "attach", "files", "ssh"}, steps[0])
 	return r.Method == http.MethodGet && !needsGuest && !waits
 }
 

@@ -35,6 +35,7 @@ type Sandbox struct {
 	Ports   []Port       `json:"ports,omitempty"`
 	// PausedByUser lasts from a user's pause until a user changes the state again.
 	PausedByUser bool `json:"paused_by_user,omitempty"`
+	SSHAgent     bool `json:"ssh_agent,omitempty"`
 
 	Command  []string `json:"command,omitempty"`
 	RunsMain bool     `json:"runs_main,omitempty"` // whether this run started Command
