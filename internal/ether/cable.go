@@ -4,10 +4,10 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/buffer"
-	"gvisor.dev/gvisor/pkg/tcpip/stack"
 )
 
 // Cable is one end of a SOCK_SEQPACKET socket that has a frame in each packet.
@@ -33,6 +33,8 @@ func NewCable(socket *os.File, deliver func(*buffer.View)) (*Cable, error) {
 	}
 	c := &Cable{file: socket, raw: raw, deliver: deliver, held: true}
 	c.released.L, c.sender.raw = &c.reading, raw
+	c.timer = time.AfterFunc(gatherFor, func() { c.send(false) })
+	c.timer.Stop()
 	go c.read()
 	return c, nil
 }
@@ -114,77 +116,4 @@ func (c *Cable) readBatch(fd uintptr) (n int, open bool) {
 		}
 	}
 	return n, errno == 0 || errno == unix.EAGAIN
-}
-
-// maxQueued bounds what waits for a peer that is not reading. Beyond it frames are lost,
-// as on any Ethernet. TCP's own windows keep a peer that reads well under it.
-const maxQueued = 8 << 20
-
-// sender writes at once if it can, and otherwise queues: a socket may have room for only a
-// few frames, and each one lost would stall its connection.
-type sender struct {
-	raw syscall.RawConn
-
-	mu     sync.Mutex
-	queue  []*stack.PacketBuffer
-	queued int
-	// busy means that some goroutine is writing the queue, and owns out.
-	busy bool
-	out  batch
-}
-
-// frameCost is about what a queued frame takes beside its bytes.
-const frameCost = 512
-
-func (s *sender) send(pkt *stack.PacketBuffer) {
-	s.mu.Lock()
-	if s.queued > maxQueued {
-		s.mu.Unlock()
-		return
-	}
-	s.queue, s.queued = append(s.queue, pkt.IncRef()), s.queued+pkt.Size()+frameCost
-	wasBusy := s.busy
-	s.busy = true
-	s.mu.Unlock()
-	if wasBusy {
-		return
-	}
-	var emptied bool
-	_ = s.raw.Control(func(fd uintptr) { emptied = s.flush(fd) })
-	if !emptied {
-		go func() { _ = s.raw.Write(s.flush) }()
-	}
-}
-
-// flush writes until the queue is empty, which it reports, or the socket is full.
-func (s *sender) flush(fd uintptr) (emptied bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for len(s.queue) > 0 {
-		next := s.queue[:min(len(s.queue), batchSize)]
-		s.mu.Unlock()
-		s.out.reset()
-		for _, pkt := range next {
-			s.out.addPacket(pkt)
-		}
-		n, errno := s.out.transfer(unix.SYS_SENDMMSG, fd)
-		s.mu.Lock()
-		if errno == unix.EAGAIN {
-			return false
-		} else if errno != 0 {
-			n = 1
-		}
-		for i, pkt := range s.queue[:n] {
-			s.queued -= pkt.Size() + frameCost
-			pkt.DecRef()
-			s.queue[i] = nil
-		}
-		if n == len(s.queue) {
-			s.queue = s.queue[:0]
-		} else {
-			s.queue = s.queue[n:]
-		}
-	}
-	s.busy = false
-	return true
 }

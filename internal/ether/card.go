@@ -17,6 +17,7 @@ type Card struct {
 	Dispatcher stack.NetworkDispatcher
 
 	cable atomic.Pointer[Cable]
+	acks  delayedAcks
 }
 
 var _ stack.LinkEndpoint = (*Card)(nil)
@@ -24,26 +25,46 @@ var _ stack.LinkEndpoint = (*Card)(nil)
 // Plug sends the card's frames on cable or, if that is nil, nowhere.
 func (c *Card) Plug(cable *Cable) { c.cable.Store(cable) }
 
+// maxHeaders is the most that Ethernet, IPv4 and TCP put before the data.
+const maxHeaders = header.EthernetMinimumSize + header.IPv4MaximumHeaderSize + header.TCPHeaderMaximumSize
+
 // Deliver takes a frame that has arrived, and gives it to the stack.
 func (c *Card) Deliver(frame *buffer.View) {
-	pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithView(frame)})
-	defer pkt.DecRef()
-	if c.ParseHeader(pkt) && header.Ethernet(pkt.LinkHeader().Slice()).Type() == header.IPv4ProtocolNumber {
-		pkt.NetworkProtocolNumber, pkt.RXChecksumValidated = header.IPv4ProtocolNumber, true
-		c.Dispatcher.DeliverNetworkPacket(header.IPv4ProtocolNumber, pkt)
+	data := frame.AsSlice()
+	if len(data) < header.EthernetMinimumSize || header.Ethernet(data).Type() != header.IPv4ProtocolNumber {
+		frame.Release()
+		return
 	}
+	c.acks.arrived(data[header.EthernetMinimumSize:])
+	var parts buffer.Buffer
+	if len(data) > smallSegment {
+		// As it parses, netstack copies the whole of the part that has the headers.
+		_ = parts.Append(buffer.NewViewWithData(data[:maxHeaders]))
+		frame.TrimFront(maxHeaders)
+	}
+	_ = parts.Append(frame)
+	pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: parts})
+	defer pkt.DecRef()
+	c.ParseHeader(pkt)
+	pkt.NetworkProtocolNumber, pkt.RXChecksumValidated = header.IPv4ProtocolNumber, true
+	c.Dispatcher.DeliverNetworkPacket(header.IPv4ProtocolNumber, pkt)
 }
 
 // WritePackets implements stack.LinkEndpoint.
 func (c *Card) WritePackets(list stack.PacketBufferList) (int, tcpip.Error) {
-	if cable := c.cable.Load(); cable != nil {
-		for _, pkt := range list.AsSlice() {
-			if pkt.NetworkProtocolNumber == header.IPv4ProtocolNumber {
-				cable.send(pkt)
-			}
+	for _, pkt := range list.AsSlice() {
+		if pkt.NetworkProtocolNumber == header.IPv4ProtocolNumber && !c.acks.holds(pkt, c) {
+			// If other connections are owed an answer, this one has company.
+			c.send(c.acks.unanswered.Load() >= 2 && pkt.Size() <= smallSegment, pkt)
 		}
 	}
 	return list.Len(), nil
+}
+
+func (c *Card) send(more bool, packets ...*stack.PacketBuffer) {
+	if cable := c.cable.Load(); cable != nil {
+		cable.send(more, packets...)
+	}
 }
 
 // AddHeader implements stack.LinkEndpoint.

@@ -11,6 +11,7 @@ import (
 // Join carries data both ways until both have ended, and then closes a and b. A failure of
 // either resets both, so that a stream which was cut short does not look whole.
 func Join(a, b io.ReadWriteCloser) {
+	a, b = quieten(a), quieten(b)
 	other := make(chan bool)
 	go func() { other <- carry(a, b) }()
 	whole := carry(b, a)

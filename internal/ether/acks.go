@@ -1,0 +1,112 @@
+package ether
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+)
+
+const (
+	// ackDelay is how long an acknowledgement waits for an answer that would carry it.
+	ackDelay = 5 * time.Millisecond
+	// smallSegment is the most data that is taken for a request or an answer, not a stream.
+	smallSegment = 8 << 10
+)
+
+// delayedAcks is RFC 1122's delayed acknowledgement, which netstack lacks. Each frame wakes
+// another process, and without it half the frames of a conversation say nothing.
+type delayedAcks struct {
+	mu    sync.Mutex
+	slots [256]ackSlot
+	timer *time.Timer
+	armed bool
+	// unanswered counts the slots that are in use.
+	unanswered atomic.Int32
+}
+
+// ackSlot is about a connection whose one unacknowledged segment is small.
+type ackSlot struct {
+	ports uint32 // the far one, then the near one; 0 if the slot is free
+	far   [4]byte
+	// end is what will acknowledge the segment, and lone says that no other came with it.
+	end  uint32
+	lone bool
+	held *stack.PacketBuffer
+}
+
+func (d *delayedAcks) slot(far [4]byte, farPort, nearPort uint16) (s *ackSlot, ports uint32, mine bool) {
+	s, ports = &d.slots[uint8(farPort+nearPort)], uint32(farPort)<<16|uint32(nearPort)
+	return s, ports, s.ports == ports && s.far == far
+}
+
+// arrived is told of each packet before the stack is.
+func (d *delayedAcks) arrived(packet header.IPv4) {
+	if !packet.IsValid(len(packet)) || packet.TransportProtocol() != header.TCPProtocolNumber || len(packet.Payload()) < header.TCPMinimumSize {
+		return
+	}
+	segment, far := header.TCP(packet.Payload()), packet.SourceAddress().As4()
+	size := len(segment) - int(segment.DataOffset())
+	if size <= 0 {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch s, ports, mine := d.slot(far, segment.SourcePort(), segment.DestinationPort()); {
+	case mine:
+		s.lone = false
+	case s.held == nil:
+		if s.ports == 0 {
+			d.unanswered.Add(1)
+		}
+		*s = ackSlot{ports: ports, far: far, end: segment.SequenceNumber() + uint32(size), lone: size <= smallSegment}
+	}
+}
+
+// holds reports whether it has taken a packet that is on its way out, for card to send later.
+func (d *delayedAcks) holds(pkt *stack.PacketBuffer, card *Card) bool {
+	segment := header.TCP(pkt.TransportHeader().Slice())
+	if pkt.TransportProtocolNumber != header.TCPProtocolNumber || len(segment) < header.TCPMinimumSize {
+		return false
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s, _, mine := d.slot(pkt.Network().DestinationAddress().As4(), segment.DestinationPort(), segment.SourcePort())
+	switch {
+	case !mine:
+		return false
+	case s.held != nil:
+		// This one says all that it did.
+		s.held.DecRef()
+	case s.lone && segment.Flags() == header.TCPFlagAck && pkt.Data().Size() == 0 && segment.AckNumber() == s.end:
+		if s.held = pkt.IncRef(); d.timer == nil {
+			d.timer = time.AfterFunc(ackDelay, func() { d.release(card) })
+		} else if !d.armed {
+			d.timer.Reset(ackDelay)
+		}
+		d.armed = true
+		return true
+	}
+	*s = ackSlot{}
+	d.unanswered.Add(-1)
+	return false
+}
+
+func (d *delayedAcks) release(card *Card) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var due []*stack.PacketBuffer
+	for i := range d.slots {
+		if s := &d.slots[i]; s.held != nil {
+			due, *s = append(due, s.held), ackSlot{}
+			d.unanswered.Add(-1)
+		}
+	}
+	card.send(false, due...)
+	for _, pkt := range due {
+		pkt.DecRef()
+	}
+	d.armed = false
+}
