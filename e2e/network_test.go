@@ -240,3 +240,40 @@ func TestStoppingAPausedSandboxCutsItsNetworkFirst(t *testing.T) {
 	_, err := listener.Accept()
 	Contains(t, fmt.Sprint(err), "timeout")
 }
+
+func TestAGreedyGuestStarvesNobody(t *testing.T) {
+	w := newWorld(t)
+	listener, rule := loopbackListener(t)
+	go func() {
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			sayHost(w, r)
+			for endless := make([]byte, 64<<10); r.URL.Path == "/endless" && r.Context().Err() == nil; {
+				_, _ = w.Write(endless)
+			}
+		}))
+	}()
+	address := api.HostName + strings.TrimPrefix(rule, "host")
+	for _, name := range words("a b") {
+		w.lull("create", name, "--start", "--allow", rule)
+	}
+	w.lull("run", "a", "-d", "--name", "greedy", "--", "python3", "-uc", fmt.Sprintf(`
+import socket
+host, port = %q.split(":")
+held, to = [], (socket.gethostbyname(host), int(port))
+try:
+    while True:
+        s = socket.socket(); s.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096); s.connect(to)
+        s.send(b"GET /endless HTTP/1.1\r\nHost: x\r\n\r\n"); held.append(s)
+except ConnectionRefusedError: print("held", len(held))
+dns = socket.socket(type=socket.SOCK_DGRAM)
+for n in range(10**9): dns.sendto(b"\0\0\1\0\0\1\0\0\0\0\0\0\x09%%09d\4test\0\0\1\0\1" %% n, ("198.18.0.1", 53))`, address))
+	w.eventually("it has all that it may", func() bool { return w.lull("logs", "a", "greedy") == "held 1024" })
+	w.eventually("its questions are refused", func() bool { return strings.Contains(w.lull("net", "log", "a"), "questions a second") })
+	for range 10 {
+		Equal(t, w.curl("b", "-m 2 http://"+address), address)
+	}
+	var peakKiB int
+	Must(fmt.Sscan(w.onHost(fmt.Sprintf("awk '/VmHWM/ {print $2}' /proc/%d/status", w.host().PID)), &peakKiB))
+	t.Log("the host's peak, MiB:", peakKiB>>10)
+	Equal(t, peakKiB < 700<<10, true)
+}

@@ -106,6 +106,7 @@ func (a *app) noteUnreached(ctx context.Context, s api.Sandbox) {
 
 func (a *app) netLogCommand() *cobra.Command {
 	var follow, refused bool
+	var tail int
 	unwanted := func(v api.Verdict) bool { return refused && v.Allowed }
 	cmd := a.command("log NAME", "Show each verdict, and the command that would allow what was refused", func(ctx context.Context, args []string) error {
 		if !follow {
@@ -113,7 +114,10 @@ func (a *app) netLogCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return answerTable(a, slices.DeleteFunc(verdicts, unwanted), "TIME\tVERDICT\tWHAT\tWHY", verdictRow)
+			if verdicts = slices.DeleteFunc(verdicts, unwanted); tail >= 0 {
+				verdicts = verdicts[max(0, len(verdicts)-tail):]
+			}
+			return answerTable(a, verdicts, "TIME\tVERDICT\tWHAT\tWHY", verdictRow)
 		}
 		verdicts, err := a.host().FollowNetworkLog(ctx, args[0])
 		for err == nil {
@@ -132,6 +136,8 @@ func (a *app) netLogCommand() *cobra.Command {
 		return err
 	})
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing; with --json, an object on each line")
+	cmd.Flags().IntVarP(&tail, "tail", "n", -1, "only this many entries from the end")
+	cmd.MarkFlagsMutuallyExclusive("follow", "tail")
 	cmd.Flags().BoolVar(&refused, "refused", false, "leave out what was allowed")
 	return cmd
 }

@@ -23,11 +23,11 @@ type delayedAcks struct {
 	slots [256]ackSlot
 	timer *time.Timer
 	armed bool
-	// unanswered counts the slots that are in use.
+	// unanswered counts the acknowledgements that are held.
 	unanswered atomic.Int32
 }
 
-// ackSlot is about a connection whose one unacknowledged segment is small.
+// ackSlot is about a connection that has something to acknowledge.
 type ackSlot struct {
 	ports uint32 // the far one, then the near one; 0 if the slot is free
 	far   [4]byte
@@ -49,7 +49,10 @@ func (d *delayedAcks) arrived(packet header.IPv4) {
 	}
 	segment, far := header.TCP(packet.Payload()), packet.SourceAddress().As4()
 	size := len(segment) - int(segment.DataOffset())
-	if size <= 0 {
+	// The first window that a server offers is too small for a full segment to follow a small
+	// one, so its first acknowledgement cannot wait.
+	opens := segment.Flags()&(header.TCPFlagSyn|header.TCPFlagAck) == header.TCPFlagSyn
+	if size <= 0 && !opens {
 		return
 	}
 	d.mu.Lock()
@@ -58,17 +61,14 @@ func (d *delayedAcks) arrived(packet header.IPv4) {
 	case mine:
 		s.lone = false
 	case s.held == nil:
-		if s.ports == 0 {
-			d.unanswered.Add(1)
-		}
-		*s = ackSlot{ports: ports, far: far, end: segment.SequenceNumber() + uint32(size), lone: size <= smallSegment}
+		*s = ackSlot{ports: ports, far: far, end: segment.SequenceNumber() + uint32(size), lone: size <= smallSegment && !opens}
 	}
 }
 
 // holds reports whether it has taken a packet that is on its way out, for card to send later.
 func (d *delayedAcks) holds(pkt *stack.PacketBuffer, card *Card) bool {
 	segment := header.TCP(pkt.TransportHeader().Slice())
-	if pkt.TransportProtocolNumber != header.TCPProtocolNumber || len(segment) < header.TCPMinimumSize {
+	if pkt.TransportProtocolNumber != header.TCPProtocolNumber || len(segment) < header.TCPMinimumSize || segment.Flags().Contains(header.TCPFlagSyn) {
 		return false
 	}
 	d.mu.Lock()
@@ -80,6 +80,7 @@ func (d *delayedAcks) holds(pkt *stack.PacketBuffer, card *Card) bool {
 	case s.held != nil:
 		// This one says all that it did.
 		s.held.DecRef()
+		d.unanswered.Add(-1)
 	case s.lone && segment.Flags() == header.TCPFlagAck && pkt.Data().Size() == 0 && segment.AckNumber() == s.end:
 		if s.held = pkt.IncRef(); d.timer == nil {
 			d.timer = time.AfterFunc(ackDelay, func() { d.release(card) })
@@ -87,10 +88,10 @@ func (d *delayedAcks) holds(pkt *stack.PacketBuffer, card *Card) bool {
 			d.timer.Reset(ackDelay)
 		}
 		d.armed = true
+		d.unanswered.Add(1)
 		return true
 	}
 	*s = ackSlot{}
-	d.unanswered.Add(-1)
 	return false
 }
 

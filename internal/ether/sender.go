@@ -12,7 +12,7 @@ import (
 const (
 	// maxQueued bounds what waits for a peer that is not reading. Beyond it frames are lost, as
 	// on any Ethernet. TCP's own windows keep a peer that reads well under it.
-	maxQueued = 8 << 20
+	maxQueued = 32 << 20
 	// frameCost is about what a queued frame takes beside its bytes.
 	frameCost = 512
 

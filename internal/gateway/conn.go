@@ -21,7 +21,7 @@ import (
 // A connection has narrow buffers, which bound what a sandbox can make the host hold. A few
 // that move more than bulk get wide ones.
 const (
-	narrowBuffer = 256 << 10
+	narrowBuffer = 160 << 10
 	wideBuffer   = 4 << 20
 	bulk         = 1 << 20
 	maxWide      = 8
@@ -53,13 +53,19 @@ type Conn struct {
 func (n *Network) newConn(f *flow, endpoint tcpip.Endpoint, queue *waiter.Queue) *Conn {
 	c := &Conn{TCPConn: gonet.NewTCPConn(queue, endpoint), network: n, endpoint: endpoint, flow: f, gone: make(chan struct{})}
 	c.closing, c.close = context.WithCancel(f)
-	endpoint.SocketOptions().SetReceiveBufferSize(narrowBuffer, true)
+	// Setting the sizes also keeps netstack from growing them.
+	c.setBuffers(narrowBuffer)
 	hungUp := sync.OnceFunc(func() { close(c.gone) })
 	queue.EventRegister(new(waiter.NewFunctionEntry(waiter.EventHUp, func(waiter.EventMask) { hungUp() })))
 	if endpoint.Readiness(waiter.EventHUp) != 0 {
 		hungUp()
 	}
 	return c
+}
+
+func (c *Conn) setBuffers(size int64) {
+	c.endpoint.SocketOptions().SetReceiveBufferSize(size, true)
+	c.endpoint.SocketOptions().SetSendBufferSize(size, true)
 }
 
 // outlive returns once the connection is closed and holds no more memory. It resets one whose
@@ -110,8 +116,7 @@ func (c *Conn) count(n int) {
 	defer c.mu.Unlock()
 	if c.narrow == nil {
 		if c.narrow = c.network.wide.take(); c.narrow != nil {
-			c.endpoint.SocketOptions().SetReceiveBufferSize(wideBuffer, true)
-			c.endpoint.SocketOptions().SetSendBufferSize(wideBuffer, true)
+			c.setBuffers(wideBuffer)
 		}
 	}
 }
@@ -157,6 +162,10 @@ func (n *Network) Admit() (release func()) { return n.inbound.take() }
 // DialGuest connects to a port at the guest's address. It wakes a guest that is frozen
 // meanwhile, as data for the connection later does. If nothing listens there, the error is ECONNREFUSED.
 func (n *Network) DialGuest(ctx context.Context, port uint16) (*Conn, error) {
+	if n.currentCable() == nil && n.frozen.Load() == nil {
+		// It runs, and has no network.
+		return nil, syscall.ECONNREFUSED
+	}
 	f, finish := n.track()
 	queue := new(waiter.Queue)
 	n.dialing.Add(1)

@@ -81,16 +81,14 @@ func (n *Network) Configure(config Config) {
 	n.apply()
 }
 
-// Cut ends every connection and refuses new ones, until restore is called.
-func (n *Network) Cut() (restore func()) {
-	set := func(cut bool) {
-		n.mu.Lock()
-		defer n.mu.Unlock()
+// Cut ends every connection and refuses new ones, or stops doing so.
+func (n *Network) Cut(cut bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.cut != cut {
 		n.cut = cut
 		n.apply()
 	}
-	set(true)
-	return func() { set(false) }
 }
 
 func (n *Network) apply() {

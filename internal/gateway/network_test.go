@@ -133,11 +133,11 @@ func TestAChangeEndsWhatItRefusesAndNothingElse(t *testing.T) {
 	wasReset(t, a)
 	roundTrip(t, b, "b")
 
-	restore := g.network.Cut()
+	g.network.Cut(true)
 	wasReset(t, b)
 	_, err := g.lookUp("b.test")
 	Equal(t, isNotFound(err), true)
-	restore()
+	g.network.Cut(false)
 	roundTrip(t, Must(g.dial("tcp", "b.test:7")), "b")
 }
 
@@ -152,8 +152,12 @@ func TestAnotherSiteAtAnAllowedAddressIsRefused(t *testing.T) {
 	OK(t, hello("a.test:443", "b.test"))
 	Contains(t, fmt.Sprint(hello("a.test:443", "c.test")), "reset")
 	Contains(t, fmt.Sprint(hello("a.test:443", "github.com")), "reset")
-	Equal(t, fetch(g.client(false), "GET http://a.test/", ""), "200 a.test")
-	Contains(t, fetch(g.client(false), "GET http://a.test/", "", "Host: C.test:80"), "reset")
+	c := g.client(false)
+	Equal(t, fetch(c, "GET http://a.test/", ""), "200 a.test")
+	Contains(t, fetch(c, "GET http://a.test/", "", "Host: c.test"), "421")
+	g.serve(site+":8080", echo)
+	roundTrip(t, Must(g.dial("tcp", "a.test:8080")), "GET / HTTP/1.1\r\nHost: a.test:8080\r\n\r\n")
+	Contains(t, fetch(c, "GET http://a.test:8080/", "", "Host: C.test:80"), "reset")
 	g.logged("Name:c.test", "asked for at a.test")
 
 	g.config.Policy.Mode = api.NetworkOpen

@@ -40,9 +40,10 @@ func (n *Network) newStack() *netstack {
 	ether.RetryOften(s.Stack)
 	// None of these can fail on a new stack.
 	for _, option := range []tcpip.SettableTransportProtocolOption{
-		new(tcpip.TCPSACKEnabled(true)), new(tcpip.TCPModerateReceiveBufferOption(false)),
-		// The handshake fixes the largest window, so a connection starts wide and is narrowed.
-		&tcpip.TCPReceiveBufferSizeRangeOption{Min: narrowBuffer, Default: wideBuffer, Max: wideBuffer},
+		new(tcpip.TCPSACKEnabled(true)),
+		// With this, the handshake leaves room for a wide window. Nothing here tunes it.
+		new(tcpip.TCPModerateReceiveBufferOption(true)),
+		&tcpip.TCPReceiveBufferSizeRangeOption{Min: narrowBuffer, Default: narrowBuffer, Max: wideBuffer},
 		&tcpip.TCPSendBufferSizeRangeOption{Min: narrowBuffer, Default: narrowBuffer, Max: wideBuffer},
 		// No packet is delayed on this link, so a closed connection need not be remembered.
 		new(tcpip.TCPTimeWaitTimeoutOption(time.Millisecond)),
@@ -54,7 +55,7 @@ func (n *Network) newStack() *netstack {
 	_ = s.AddProtocolAddress(nic, tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: own}, stack.AddressProperties{})
 	_, _ = s.SetPromiscuousMode(nic, true), s.SetSpoofing(nic, true)
 	s.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
-	s.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(s.Stack, wideBuffer, 2*maxConnections, n.serveTCP).HandlePacket)
+	s.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(s.Stack, narrowBuffer, 2*maxConnections, n.serveTCP).HandlePacket)
 	s.SetTransportProtocolHandler(udp.ProtocolNumber, func(id stack.TransportEndpointID, pkt *stack.PacketBuffer) bool {
 		return n.serveUDP(s, id, pkt)
 	})

@@ -55,8 +55,10 @@ func (n *Network) serveTCP(req *tcp.ForwarderRequest) {
 // the requests, it dials first, so that the guest's connect fails as the host's did.
 func (n *Network) open(f *flow, config *Config, r *route) (serve func(*Conn), outside net.Conn) {
 	credentials := config.credentialsFor(r.name, r.port)
-	// Proxies want plain HTTP as requests, and refuse a tunnel to port 80.
-	inspected := r.verdict.Access == policy.ReadOnly || len(credentials) > 0 || r.via != nil && r.port == 80 && r.name != ""
+	// In plain HTTP each request can name another site at the same address. And proxies want it
+	// as requests, and refuse a tunnel to port 80.
+	plain := r.port == 80 && r.name != "" && r.name != api.HostName && (!r.verdict.Broad || r.via != nil)
+	inspected := r.verdict.Access == policy.ReadOnly || len(credentials) > 0 || plain
 	if r.open() {
 		n.bind(f, func(now *Config) bool {
 			return n.rejudge(now, r).Access >= r.verdict.Access && keepsCredentials(credentials, now.credentialsFor(r.name, r.port), inspected)

@@ -68,6 +68,7 @@ func (op *operation) boot(withMain bool) error {
 	op.dropSessions()
 	op.sandbox.roster.Booting()
 	op.sandbox.network.Reset()
+	op.sandbox.network.Cut(false)
 	err := op.launch("start", op.manager.Engine.Boot)
 	if err != nil {
 		return errors.Join(err, op.kill())
@@ -216,10 +217,6 @@ func (op *operation) endSession() {
 func (op *operation) shutdown() error {
 	m, s, r := op.manager, op.sandbox, op.current()
 	const leeway = 5 * time.Second
-	if r.PausedByUser {
-		// The user may have paused it for what it was about to send.
-		defer s.network.Cut()()
-	}
 	var err error
 	op.limit(lifecycle.ShutdownGrace, func() { err = op.rouse() })
 	if err == nil && s.machine != nil {

@@ -39,6 +39,27 @@ func (m *Manager) rewire(s *sandbox) {
 	s.network.Configure(gateway.Config{Sandbox: r.Name, Policy: m.policyOf(r), Credentials: m.credentials(r)})
 }
 
+// pausedByUser says whether a user's pause stands after a transition. It lasts through the
+// host's own doings, and through a verb that fails.
+func pausedByUser(before bool, to api.State, byUser bool) bool {
+	if byUser && (to == api.Pausing || to == api.Paused) {
+		return true
+	}
+	return before && (lifecycle.InFlight(to) || !byUser && to != api.Running && lifecycle.Live(to))
+}
+
+// followState fits the network and the ports to a sandbox's new state.
+func (m *Manager) followState(s *sandbox, r store.Sandbox) {
+	// A stop thaws the programs, and the user may have paused them for what they were about to send.
+	s.network.Cut(r.PausedByUser && (r.State == api.Stopping || r.State == api.Rebooting))
+	if !lifecycle.InFlight(r.State) {
+		if !lifecycle.Live(r.State) {
+			s.network.Reset()
+		}
+		m.syncPorts(s, nil)
+	}
+}
+
 // wired is a machine whose network stops and goes with it.
 type wired struct {
 	engine.Machine

@@ -134,13 +134,7 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	if !lifecycle.InFlight(to) {
 		record.Origin = to
 	}
-	// A pause lasts through the host's own doings, and through a verb that fails.
-	switch byUser := why.actor != api.ActorHost && problem == ""; {
-	case byUser && (to == api.Pausing || to == api.Paused):
-		record.PausedByUser = true
-	case !lifecycle.InFlight(to) && (byUser || to == api.Running || !lifecycle.Live(to)):
-		record.PausedByUser = false
-	}
+	record.PausedByUser = pausedByUser(record.PausedByUser, to, why.actor != api.ActorHost && problem == "")
 	op.startFlight(to)
 	if err := m.Store.Move(record, t, to == api.Deleting || to.Ended()); err != nil {
 		slog.Error("record a transition", "sandbox", record.Name, "to", to, "error", err)
@@ -148,12 +142,7 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	m.mu.Lock()
 	m.setRecord(s, record)
 	m.mu.Unlock()
-	if !lifecycle.InFlight(to) {
-		if !lifecycle.Live(to) {
-			s.network.Reset()
-		}
-		m.syncPorts(s, nil)
-	}
+	m.followState(s, record)
 	m.announce(record, t)
 }
 

@@ -37,7 +37,7 @@ func Abort(c io.Closer) {
 // reads fill the small one.
 const (
 	smallBuffer = 4 << 10
-	largeBuffer = 256 << 10
+	largeBuffer = 128 << 10
 )
 
 // Buffers holds large buffers. It is an httputil.BufferPool.
