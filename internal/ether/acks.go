@@ -29,25 +29,17 @@ type delayedAcks struct {
 
 // ackSlot is about a connection that has something to acknowledge.
 type ackSlot struct {
-	ports uint32 // the far one, then the near one; 0 if the slot is free
-	far   [4]byte
+	connection // zero if the slot is free
 	// end is what will acknowledge the segment, and lone says that no other came with it.
 	end  uint32
 	lone bool
 	held *stack.PacketBuffer
 }
 
-func (d *delayedAcks) slot(far [4]byte, farPort, nearPort uint16) (s *ackSlot, ports uint32, mine bool) {
-	s, ports = &d.slots[uint8(farPort+nearPort)], uint32(farPort)<<16|uint32(nearPort)
-	return s, ports, s.ports == ports && s.far == far
-}
+func (d *delayedAcks) slot(c connection) *ackSlot { return &d.slots[uint8(c.farPort+c.nearPort)] }
 
-// arrived is told of each packet before the stack is.
-func (d *delayedAcks) arrived(packet header.IPv4) {
-	if !packet.IsValid(len(packet)) || packet.TransportProtocol() != header.TCPProtocolNumber || len(packet.Payload()) < header.TCPMinimumSize {
-		return
-	}
-	segment, far := header.TCP(packet.Payload()), packet.SourceAddress().As4()
+// arrived is told of each segment before the stack is.
+func (d *delayedAcks) arrived(c connection, segment header.TCP) {
 	size := len(segment) - int(segment.DataOffset())
 	// The first window that a server offers is too small for a full segment to follow a small
 	// one, so its first acknowledgement cannot wait.
@@ -57,11 +49,11 @@ func (d *delayedAcks) arrived(packet header.IPv4) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch s, ports, mine := d.slot(far, segment.SourcePort(), segment.DestinationPort()); {
-	case mine:
+	switch s := d.slot(c); {
+	case s.connection == c:
 		s.lone = false
 	case s.held == nil:
-		*s = ackSlot{ports: ports, far: far, end: segment.SequenceNumber() + uint32(size), lone: size <= smallSegment && !opens}
+		*s = ackSlot{connection: c, end: segment.SequenceNumber() + uint32(size), lone: size <= smallSegment && segment.Flags().Contains(header.TCPFlagPsh)}
 	}
 }
 
@@ -73,9 +65,11 @@ func (d *delayedAcks) holds(pkt *stack.PacketBuffer, card *Card) bool {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	s, _, mine := d.slot(pkt.Network().DestinationAddress().As4(), segment.DestinationPort(), segment.SourcePort())
+	packet := header.IPv4(pkt.NetworkHeader().Slice())
+	c := connection{packet.SourceAddress(), packet.DestinationAddress(), segment.SourcePort(), segment.DestinationPort()}
+	s := d.slot(c)
 	switch {
-	case !mine:
+	case s.connection != c:
 		return false
 	case s.held != nil:
 		// This one says all that it did.

@@ -16,8 +16,9 @@ type Card struct {
 	// Dispatcher is the stack's side of the card.
 	Dispatcher stack.NetworkDispatcher
 
-	cable atomic.Pointer[Cable]
-	acks  delayedAcks
+	cable   atomic.Pointer[Cable]
+	acks    delayedAcks
+	windows shutWindows
 }
 
 var _ stack.LinkEndpoint = (*Card)(nil)
@@ -35,7 +36,7 @@ func (c *Card) Deliver(frame *buffer.View) {
 		frame.Release()
 		return
 	}
-	c.acks.arrived(data[header.EthernetMinimumSize:])
+	c.observe(data[header.EthernetMinimumSize:])
 	var parts buffer.Buffer
 	if len(data) > smallSegment {
 		// As it parses, netstack copies the whole of the part that has the headers.
@@ -48,6 +49,21 @@ func (c *Card) Deliver(frame *buffer.View) {
 	c.ParseHeader(pkt)
 	pkt.NetworkProtocolNumber, pkt.RXChecksumValidated = header.IPv4ProtocolNumber, true
 	c.Dispatcher.DeliverNetworkPacket(header.IPv4ProtocolNumber, pkt)
+}
+
+// connection names one of TCP's.
+type connection struct {
+	near, far         tcpip.Address
+	nearPort, farPort uint16
+}
+
+func (c *Card) observe(packet header.IPv4) {
+	if packet.IsValid(len(packet)) && packet.TransportProtocol() == header.TCPProtocolNumber && len(packet.Payload()) >= header.TCPMinimumSize {
+		segment := header.TCP(packet.Payload())
+		from := connection{packet.DestinationAddress(), packet.SourceAddress(), segment.DestinationPort(), segment.SourcePort()}
+		c.acks.arrived(from, segment)
+		c.windows.arrived(from, segment, c)
+	}
 }
 
 // WritePackets implements stack.LinkEndpoint.
