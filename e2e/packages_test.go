@@ -146,6 +146,17 @@ func TestACompanysProxyAndAuthority(t *testing.T) {
 	Equal(t, fmt.Sprint(seen), "map[CONNECT docs.test:443:true CONNECT github.com:443:true CONNECT mirror.corp.test:443:true GET docs.test:true]")
 }
 
+func TestAHostWithNoPackageManagersStillOpensTheImagesRegistries(t *testing.T) {
+	w := newWorld(t, "PATH="+t.TempDir())
+	w.lull("create", "a")
+	open := decode[api.Network](w, "net", "show", "a").ReadOnly
+	named := words(w.sh("a", "cat /etc/apt/sources.list /usr/share/lull/registries | cut -d/ -f3; grep -c '^npm ' /usr/share/lull/registries; grep -c '^pip ' /usr/share/lull/registries"))
+	Equal(t, fmt.Sprint(named[len(named)-2:]), "[1 2]")
+	for _, host := range named[:len(named)-2] {
+		Contains(t, strings.Join(open, " "), host)
+	}
+}
+
 // This one reaches the machine's real package registries.
 func TestRealInstallsUnderStandard(t *testing.T) {
 	forRootAndOwner(t, "", func(w *world, _ func(string) string) {

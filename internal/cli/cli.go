@@ -136,7 +136,7 @@ func (a *app) rootCommand() *cobra.Command {
 func (a *app) command(use, short string, run func(ctx context.Context, args []string) error) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short,
-		Args: func(_ *cobra.Command, args []string) error { return checkArgs(use, args) },
+		Args: func(cmd *cobra.Command, args []string) error { return checkArgs(cmd, use, args) },
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.running = true
 			return run(cmd.Context(), args)
@@ -144,18 +144,19 @@ func (a *app) command(use, short string, run func(ctx context.Context, args []st
 	}
 }
 
-func checkArgs(use string, args []string) error {
+func checkArgs(cmd *cobra.Command, use string, args []string) error {
 	wanted := strings.Fields(use)[1:]
+	use = cmd.Parent().CommandPath() + " " + use
 	for i, word := range wanted {
 		if strings.HasPrefix(word, "[") {
 			break
 		}
 		if i >= len(args) {
-			return fmt.Errorf("%s is missing: lull %s", word, use)
+			return fmt.Errorf("%s is missing: %s", word, use)
 		}
 	}
 	if !strings.Contains(use, "...") && len(args) > len(wanted) {
-		return fmt.Errorf("unexpected argument %q: lull %s", args[len(wanted)], use)
+		return fmt.Errorf("unexpected argument %q: %s", args[len(wanted)], use)
 	}
 	return nil
 }

@@ -91,7 +91,7 @@ func (a *app) sessionsCommand() *cobra.Command {
 		if len(args) == 3 {
 			return nil
 		}
-		return checkArgs("sessions NAME", args)
+		return checkArgs(cmd, "sessions NAME", args)
 	}
 	cmd.Flags().StringVar(&restart, "restart", "", "start this session's program afresh")
 	cmd.Flags().StringVar(&end, "end", "", "hang this session up, and forget it")

@@ -34,7 +34,7 @@ func (s *valueSource) register(cmd *cobra.Command) {
 		if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
 			return api.Errorf(api.CodeInvalid, "a value is never an argument, since other programs and your shell's history can read those").WithHint(giveValueHint)
 		}
-		return checkArgs(cmd.Use, args)
+		return checkArgs(cmd, cmd.Use, args)
 	}
 	cmd.SetFlagErrorFunc(func(*cobra.Command, error) error {
 		return errors.New("an option is unknown, or lacks a proper argument; no option takes the secret itself")

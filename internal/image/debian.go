@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"lull/api"
+	"lull/internal/registries"
 )
 
 const (
@@ -55,6 +56,7 @@ func Debian(ctx context.Context, tar io.Writer, progress func(string)) error {
 	cmd := exec.CommandContext(ctx, bootstrapper, slices.Concat([]string{
 		"--variant=minbase", "--format=tar", "--include=" + labPackages,
 		`--setup-hook=upload "` + options.Name() + `" /etc/apt/apt.conf.d/99host`,
+		"--customize-hook=" + registries.DefaultsHook,
 		`--customize-hook=rm -f "$1/etc/apt/apt.conf.d/99host" "$1/etc/resolv.conf" "$1/etc/hostname"`,
 		suite, "-",
 	}, sources)...)

@@ -1,10 +1,7 @@
 package registries
 
 import (
-	"archive/tar"
-	"bufio"
 	"context"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -88,21 +85,5 @@ func (a *Answer) addArchivesIn(text string) {
 			enabled = !slices.Contains([]string{"no", "false", "off", "0"}, strings.TrimSpace(value))
 		}
 		stanza = append(stanza, strings.Fields(strings.TrimPrefix(line, "uris:"))...)
-	}
-}
-
-// aptSourcesInTar reads as far as the tar is sound.
-func aptSourcesInTar(r io.Reader) (a Answer) {
-	files := tar.NewReader(bufio.NewReaderSize(r, 256<<10))
-	for {
-		header, err := files.Next()
-		if err != nil {
-			return a
-		}
-		name := path.Join("/", header.Name)
-		if name == aptSourcesFile || path.Dir(name)+"/" == aptSourcesFolder && (path.Ext(name) == ".list" || path.Ext(name) == ".sources") {
-			text, _ := io.ReadAll(io.LimitReader(files, maxOutput))
-			a.addArchivesIn(string(text))
-		}
 	}
 }

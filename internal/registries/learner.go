@@ -141,12 +141,12 @@ func (l *Learner) save(source string, r record) error {
 func imageSource(build string) string { return "image/" + build }
 
 // WatchImage returns a writer for the tar of a built-in image as it is baked. No other tar
-// may go there: its apt sources are trusted. finish must be called, and records them if keep.
+// may go there: the sources that it names are trusted. finish must be called, and records them if keep.
 func (l *Learner) WatchImage(build string) (tar io.Writer, finish func(keep bool) error) {
 	r, w := io.Pipe()
 	read := make(chan Answer, 1)
 	go func() {
-		read <- aptSourcesInTar(r)
+		read <- readImage(r)
 		_, _ = io.Copy(io.Discard, r)
 	}()
 	return w, func(keep bool) error {

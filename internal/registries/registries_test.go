@@ -257,6 +257,7 @@ func TestAnImagesSourcesBelongToItsBuild(t *testing.T) {
 			"./etc/apt/sources.list":                  "deb [arch=amd64] http://a.test/os stable main # http://comment.test\n",
 			"etc/apt/sources.list.d/b.sources":        "Types: deb\r\nURIs: https://b.test:8443\r\n\r\nURIs: http://off.test\r\nEnabled: no\r\n",
 			"etc/apt/sources.list.d/c.list.save":      "deb http://saved.test stable main",
+			"./usr/share/lull/registries":             "npm https://n.test/\npip https://p.test\n",
 			"usr/share/doc/apt/examples/sources.list": "deb http://example.com stable main",
 		} {
 			OK(t, files.WriteHeader(&tar.Header{Name: name, Size: int64(len(text))}))
@@ -267,7 +268,7 @@ func TestAnImagesSourcesBelongToItsBuild(t *testing.T) {
 		OK(t, finish(keep))
 	}
 	m.restart()
-	Equal(t, hosts(m.Current(t.Context(), Query{ImageBuild: "kept"})), "a.test:443 a.test:80 b.test:8443")
+	Equal(t, hosts(m.Current(t.Context(), Query{ImageBuild: "kept"})), "a.test:443 a.test:80 b.test:8443 n.test:443 p.test:443")
 	Equal(t, hosts(m.Current(t.Context(), Query{ImageBuild: "failed"})), "")
 }
 
@@ -297,7 +298,7 @@ func FuzzParsers(f *testing.F) {
 		learned.addArchivesIn(text)
 		learned.addGoProxies(text)
 		learned.addGoSumDB(text)
-		learned.merge(aptSourcesInTar(strings.NewReader(text)))
+		learned.merge(readImage(strings.NewReader(text)))
 		for _, r := range learned.Registries {
 			if host := r.Host.String(); r.Host != r.Host.AtPort(r.Host.Port()) || strings.ContainsAny(host, "*/") || strings.HasPrefix(host, "host:") {
 				t.Fatal("learned", host)
