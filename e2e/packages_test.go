@@ -165,5 +165,9 @@ func TestRealInstallsUnderStandard(t *testing.T) {
 		w.lendNode("a")
 		Equal(w, w.sh("a", `cd /root; npm install --no-update-notifier is-number@7.0.0 >/dev/null; node -p 'require("is-number")(7)'`), "true")
 		Equal(w, w.lull("net", "log", "a", "--refused", "--json"), "[]")
+
+		// The ways in need no root either.
+		w.servePython("127.0.0.1", 8000)
+		Equal(w, w.lull("ssh", "a", "hello"), "Hello, world!")
 	})
 }

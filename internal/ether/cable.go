@@ -33,7 +33,7 @@ func NewCable(socket *os.File, deliver func(*buffer.View)) (*Cable, error) {
 	}
 	c := &Cable{file: socket, raw: raw, deliver: deliver, held: true}
 	c.released.L, c.sender.raw = &c.reading, raw
-	c.timer = time.AfterFunc(gatherFor, func() { c.send(false) })
+	c.timer = time.AfterFunc(gatherFor, c.endGathering)
 	c.timer.Stop()
 	go c.read()
 	return c, nil

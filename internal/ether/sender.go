@@ -20,6 +20,8 @@ const (
 	// the peer is woken once for all.
 	gather    = 16
 	gatherFor = time.Millisecond
+	// After a frame has waited in vain, none does for restFor.
+	restFor = 100 * time.Millisecond
 )
 
 // sender writes at once if it can, and otherwise queues: a socket may have room for only a
@@ -31,6 +33,8 @@ type sender struct {
 	queue  []*stack.PacketBuffer
 	queued int
 	timer  *time.Timer
+	// inVain is when a frame last waited and no other came.
+	inVain time.Time
 	// busy means that some goroutine is writing the queue, and owns out.
 	busy bool
 	out  batch
@@ -57,7 +61,7 @@ func (s *sender) enqueue(more bool, packets []*stack.PacketBuffer) bool {
 			s.queue, s.queued = append(s.queue, pkt.IncRef()), s.queued+pkt.Size()+frameCost
 		}
 	}
-	switch {
+	switch more = more && time.Since(s.inVain) > restFor; {
 	case s.busy:
 		return false
 	case more && len(s.queue) == 1:
@@ -69,6 +73,15 @@ func (s *sender) enqueue(more bool, packets []*stack.PacketBuffer) bool {
 	s.timer.Stop()
 	s.busy = true
 	return true
+}
+
+func (s *sender) endGathering() {
+	s.mu.Lock()
+	if len(s.queue) == 1 {
+		s.inVain = time.Now()
+	}
+	s.mu.Unlock()
+	s.send(false)
 }
 
 // flush writes until the queue is empty, which it reports, or the socket is full.

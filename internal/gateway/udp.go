@@ -77,12 +77,12 @@ func (u *udpFlow) send(data []byte) {
 }
 
 // judgeUDP narrows a verdict for a protocol whose requests cannot be read.
-func judgeUDP(v policy.Verdict, port uint16) policy.Verdict {
+func judgeUDP(config *Config, r *route, v policy.Verdict) policy.Verdict {
 	switch {
 	case v.Access == policy.ReadOnly:
 		return policy.Verdict{Reason: "open for reading, over TCP alone"}
-	case v.Access == policy.Full && port == 443 && !v.Broad:
-		return policy.Verdict{Reason: "QUIC hides which site it is for; programs fall back on TCP"}
+	case v.Access == policy.Full && r.port == 443 && (!v.Broad || len(config.credentialsFor(r.name, r.port)) > 0):
+		return policy.Verdict{Reason: "QUIC cannot be read; programs fall back on TCP"}
 	}
 	return v
 }
@@ -90,10 +90,11 @@ func judgeUDP(v policy.Verdict, port uint16) policy.Verdict {
 func (n *Network) carryUDP(s *netstack, id stack.TransportEndpointID, u *udpFlow) {
 	f, finish := n.track()
 	defer finish()
-	r := n.findRoute(f, n.config.Load(), "udp", destinationOf(id))
+	config := n.config.Load()
+	r := n.findRoute(f, config, "udp", destinationOf(id))
 	var conn net.Conn
-	if r.verdict = judgeUDP(r.verdict, r.port); r.open() {
-		n.bind(f, func(now *Config) bool { return judgeUDP(n.rejudge(now, r), r.port).Access == policy.Full })
+	if r.verdict = judgeUDP(config, r, r.verdict); r.open() {
+		n.bind(f, func(now *Config) bool { return judgeUDP(now, r, n.rejudge(now, r)).Access == policy.Full })
 		conn, r.err = n.dial(f, r)
 	}
 	if n.Log.add(r.entry(r.verdict, r.err)); !r.open() {
