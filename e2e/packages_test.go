@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -112,7 +113,9 @@ func TestACompanysProxyAndAuthority(t *testing.T) {
 	far := func(port string) net.Conn {
 		return within(i.farNet, func() (net.Conn, error) { return net.Dial("tcp", "127.0.0.1:"+port) })
 	}
-	plain := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: &http.Transport{Dial: func(_, _ string) (net.Conn, error) { return far("80"), nil }}}
+	plain := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return far("80"), nil },
+	}}
 	listener := i.listen(i.farNet, ":3128")
 	go func() {
 		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

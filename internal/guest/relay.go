@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/internal/link"
+	"lull/internal/quiet"
 )
 
 // linger is how long a program has to read what the host wrote before it left.
@@ -53,7 +54,7 @@ func deliver(conn *os.File, from io.Reader) {
 	for buf := make([]byte, 4<<10); err == nil; {
 		var n int
 		if n, err = from.Read(buf); n < len(buf) {
-			err = errors.Join(err, writeQuietly(conn, buf[:n]))
+			err = errors.Join(err, quiet.Write(conn, buf[:n]))
 		} else if _, err = conn.Write(buf); len(buf) < link.BulkSize/4 {
 			buf = make([]byte, 8*len(buf))
 		}

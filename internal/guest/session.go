@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"lull/internal/link"
+	"lull/internal/quiet"
 	"lull/internal/screen"
 )
 
@@ -96,7 +97,7 @@ func (s *session) reply() {
 		if len(replies) == 0 {
 			return
 		}
-		_ = writeQuietly(io.input, replies)
+		_ = quiet.Write(io.input, replies)
 	}
 }
 
@@ -141,7 +142,7 @@ func (s *session) typed(v *viewer, input []byte) {
 	io := s.io
 	unlock()
 	if io != nil && len(input) > 0 {
-		_ = writeQuietly(io.input, input)
+		_ = quiet.Write(io.input, input)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/internal/link"
+	"lull/internal/quiet"
 )
 
 // maxBuffered is the most that a pipe or a terminal can hold.
@@ -152,7 +153,7 @@ func (s *stdio) feed(st *link.Stream) {
 		if err != nil || m.Kind == link.KindStdinEnd {
 			break
 		}
-		_ = writeQuietly(s.input, m.Data)
+		_ = quiet.Write(s.input, m.Data)
 	}
 	if !s.terminal {
 		_ = s.input.Close()
@@ -191,7 +192,7 @@ func (o output) copy(sink func(link.Kind, []byte), buf []byte) error {
 	// Every so often a read does wake the monitor, or a flood would have PID 1 to itself.
 	const quietReads = 8
 	for reads, n := 0, 0; ; reads++ {
-		read := readQuietly
+		read := func(f *os.File, p []byte) (int, error) { return quiet.Read(f, p) }
 		if n > len(buf)/16 || reads%quietReads == quietReads-1 {
 			read = (*os.File).Read
 		}
