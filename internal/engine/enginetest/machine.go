@@ -13,10 +13,10 @@ import (
 )
 
 var machineCases = map[string]func(*Sandbox){
-	"the guest sees its limits and only loopback": func(s *Sandbox) {
+	"the guest sees its limits and two network cards": func(s *Sandbox) {
 		s.Spec.CPUs, s.Spec.MemoryMiB = 1, 300
 		s.Boot()
-		testkit.Equal(s, s.Sh(`nproc; free -m | awk '/^Mem/ {print $2}'; hostname; awk -F: 'NR > 2 {print $1}' /proc/net/dev | xargs`), "1\n300\ntested\nlo")
+		testkit.Equal(s, s.Sh(`nproc; free -m | awk '/^Mem/ {print $2}'; hostname; awk -F: 'NR > 2 {print $1}' /proc/net/dev | xargs`), "1\n300\ntested\nlo eth0")
 		if held := s.Engine.MemoryHeld(s.ctx, s.Spec.ID); held < 1<<20 || held > 100<<20 {
 			s.Fatalf("an idle machine holds %d bytes", held)
 		}
