@@ -78,8 +78,14 @@ func (p *Policy) judge(target Rule) Verdict {
 		return v
 	}
 	if target.name == api.HostName {
-		v, _ := p.allowance(func(r Rule) bool { return r.Exact() && r.Covers(target) })
-		return cmp.Or(v, refuse("the host's ports are closed", target))
+		// No wildcard stands for the host.
+		names := func(r Rule) bool { return r.Exact() && r.Covers(target) }
+		if v, allowed := p.allowance(names); allowed {
+			return v
+		} else if v, _ := p.reading(target); slices.ContainsFunc(p.ReadOnlyHosts(), names) {
+			return v
+		}
+		return refuse("the host's ports are closed", target)
 	}
 	if p.Mode == api.NetworkOpen {
 		return Verdict{Access: Full, Reason: "the network is open", Broad: true}

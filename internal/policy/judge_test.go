@@ -17,7 +17,7 @@ import (
 func policyOf(text string) *Policy {
 	words := strings.Fields(text)
 	p := &Policy{Rules: Rules{Mode: api.NetworkMode(words[0])}, Models: []Rule{MustParse("model.test:443")}, Registries: []Registry{
-		{Host: MustParse("mirror.test:443"), Posts: []string{"/npm/audit"}}, {Host: MustParse("10.7.7.7:4873")},
+		{Host: MustParse("mirror.test:443"), Posts: []string{"/npm/audit"}}, {Host: MustParse("10.7.7.7:4873")}, {Host: MustParse("host:4873")}, {Host: MustParse("*.internal:80")},
 	}}
 	for _, word := range words[1:] {
 		change := Change{Allow: []Rule{MustParse(word[1:])}}
@@ -83,6 +83,8 @@ func TestVerdicts(t *testing.T) {
 		{"open +169.254.169.254", "169.254.169.254:80", Full},
 		{"open +100.64.0.0/10", "100.100.100.200:80", Refused},
 		{"open +* +*.internal", api.HostName + "=127.0.0.1:80", Refused},
+		{"standard", api.HostName + "=127.0.0.1:4873", ReadOnly},
+		{"locked", api.HostName + "=127.0.0.1:4873", Refused},
 		{"none +host:80", api.HostName + "=127.0.0.1:80", Full},
 		{"none +host:80", api.HostName + "=127.0.0.1:81", Refused},
 		{"open +host:80", "a.test=127.0.0.1:80", Full},

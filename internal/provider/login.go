@@ -60,7 +60,7 @@ func ParseLogin(text string, now time.Time) (Login, error) {
 	if c := file.Claude; c != nil {
 		login.Provider, tokens = Anthropic.Name, oauthTokens{Access: c.AccessToken, Refresh: c.RefreshToken, ExpiresAt: c.ExpiresAt}
 	} else if file.Codex != nil {
-		if login.Provider, tokens = OpenAI.Name, *file.Codex; accountName.MatchString(tokens.AccountID) {
+		if login.Provider, tokens = OpenAI.Name, *file.Codex; accountName().MatchString(tokens.AccountID) {
 			login.Env = []string{"CHATGPT_ACCOUNT_ID=" + tokens.AccountID}
 		}
 	}

@@ -5,6 +5,7 @@ package provider
 import (
 	"regexp"
 	"strings"
+	"sync"
 
 	"lull/api"
 )
@@ -103,11 +104,12 @@ func OfKey(key string) string {
 	return ""
 }
 
-var accountName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`)
+// accountName is compiled when it is needed, since every command would pay for it.
+var accountName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`) })
 
 // CheckAccountName does not quote a name that it refuses, which may be a misplaced key.
 func CheckAccountName(name string) error {
-	if !accountName.MatchString(name) || name == api.NoAccount {
+	if !accountName().MatchString(name) || name == api.NoAccount {
 		return api.Errorf(api.CodeInvalid, "an account's name is 1 to 40 of a-z, 0-9 and -, not starting with -, and is not %s", api.NoAccount).WithHint("lull account ls")
 	}
 	return nil
