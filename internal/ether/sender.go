@@ -20,8 +20,9 @@ const (
 	// the peer is woken once for all.
 	gather    = 16
 	gatherFor = time.Millisecond
-	// After a frame has waited in vain, none does for restFor.
-	restFor = 100 * time.Millisecond
+	// After patience frames in a row have waited in vain, none does for restFor.
+	patience = 3
+	restFor  = 100 * time.Millisecond
 )
 
 // sender writes at once if it can, and otherwise queues: a socket may have room for only a
@@ -33,8 +34,9 @@ type sender struct {
 	queue  []*stack.PacketBuffer
 	queued int
 	timer  *time.Timer
-	// inVain is when a frame last waited and no other came.
-	inVain time.Time
+	// inVain counts the frames in a row that waited, and no other came.
+	inVain    int
+	restUntil time.Time
 	// busy means that some goroutine is writing the queue, and owns out.
 	busy bool
 	out  batch
@@ -61,13 +63,14 @@ func (s *sender) enqueue(more bool, packets []*stack.PacketBuffer) bool {
 			s.queue, s.queued = append(s.queue, pkt.IncRef()), s.queued+pkt.Size()+frameCost
 		}
 	}
-	switch more = more && time.Since(s.inVain) > restFor; {
+	switch more = more && time.Now().After(s.restUntil); {
 	case s.busy:
 		return false
 	case more && len(s.queue) == 1:
 		s.timer.Reset(gatherFor)
 		return false
 	case more && len(s.queue) < gather:
+		s.inVain = 0
 		return false
 	}
 	s.timer.Stop()
@@ -78,7 +81,9 @@ func (s *sender) enqueue(more bool, packets []*stack.PacketBuffer) bool {
 func (s *sender) endGathering() {
 	s.mu.Lock()
 	if len(s.queue) == 1 {
-		s.inVain = time.Now()
+		if s.inVain++; s.inVain >= patience {
+			s.restUntil = time.Now().Add(restFor)
+		}
 	}
 	s.mu.Unlock()
 	s.send(false)

@@ -27,16 +27,20 @@ func (s secrets) with(values ...string) secrets {
 	return s
 }
 
+// telling is the least of a secret's start that is masked by itself. Servers cut short what they
+// quote, and a guest can choose where. Less than half is often what all such keys start with.
+func telling(secret []byte) []byte { return secret[:min(len(secret), max(len(secret)/2, 16))] }
+
 // mask overwrites in out each secret that is in text, which is as long and is not changed.
 func (s secrets) mask(out, text []byte) {
 	for _, secret := range s {
 		for at := 0; ; at++ {
-			i := bytes.Index(text[at:], secret)
+			i := bytes.Index(text[at:], telling(secret))
 			if i < 0 {
 				break
 			}
 			at += i
-			for j := range secret {
+			for j := 0; j < len(secret) && at+j < len(text) && text[at+j] == secret[j]; j++ {
 				out[at+j] = '*'
 			}
 		}

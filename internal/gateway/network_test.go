@@ -207,6 +207,24 @@ func TestTheUpstreamProxyIsUsed(t *testing.T) {
 	Contains(t, fetch(g.client(false), "GET https://inside.test/", ""), "refused")
 	_, dialed := g.seen()
 	Equal(t, dialed, "")
+
+	g.place("proxy.test:443", Must(net.ResolveTCPAddr("tcp", g.servers["10.3.3.3:443"])))
+	g.proxy = &url.URL{Scheme: "https", Host: "proxy.test", User: g.proxy.User}
+	Equal(t, fetch(g.client(true), "GET https://far.test/", ""), "200 far")
+	Equal(t, fetch(g.client(false), "GET http://far.test/x", ""), "200 by proxy http://far.test/x")
+
+	g.serve("10.3.3.3:1080", func(conn *net.TCPConn) {
+		const greeting, request = "\x05\x01\x00", "\x05\x01\x00\x03\x08far.test\x00\x07"
+		for _, step := range [][2]string{{greeting, "\x05\x00"}, {request, "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00"}} {
+			if got, _ := io.ReadAll(io.LimitReader(conn, int64(len(step[0])))); string(got) != step[0] {
+				return
+			}
+			_, _ = io.WriteString(conn, step[1])
+		}
+		echo(conn)
+	})
+	g.proxy = &url.URL{Scheme: "socks5", Host: "10.3.3.3"}
+	roundTrip(t, Must(g.dial("tcp", "far.test:7")), "by SOCKS")
 }
 
 func TestConnectionsOutlastAMachine(t *testing.T) {

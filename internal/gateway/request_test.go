@@ -213,6 +213,29 @@ func TestStreamsAndWebSocketsCarryASecret(t *testing.T) {
 	eventually(t, "nothing is held", func() bool { return g.network.upstream.used.Load()+g.network.requests.used.Load() == 0 })
 }
 
+func TestAQuoteThatIsCutShortIsMaskedToo(t *testing.T) {
+	hidden := secrets{}.with("sk-ant-api03-" + strings.Repeat("0123456789", 3))
+	Equal(t, hidden.maskText("sk-ant-api03-01234567890123... keys start sk-ant-api03-0"), strings.Repeat("*", 27)+"... keys start sk-ant-api03-0")
+}
+
+func TestRequestsAreBounded(t *testing.T) {
+	g := newInternet(t).newGuest(api.NetworkStandard)
+	g.name("github.com", site)
+	g.web(site, "github.com", func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	})
+	c := g.client(true)
+	var last *http.Response
+	for range maxRequests {
+		last = Must(c.Get("https://github.com/"))
+		Equal(t, last.StatusCode, http.StatusOK)
+	}
+	Contains(t, fetch(c, "GET https://github.com/", ""), "429", "512 requests")
+	OK(t, last.Body.Close())
+	eventually(t, "there is room", func() bool { return Must(c.Get("https://github.com/")).StatusCode == http.StatusOK })
+}
+
 // pieces gives its text in reads of random sizes.
 type pieces struct {
 	text   []byte
