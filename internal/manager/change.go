@@ -111,3 +111,16 @@ func (m *Manager) Prune(cutoff time.Time) (api.Pruned, error) {
 	m.sandboxes = slices.DeleteFunc(m.sandboxes, func(s *sandbox) bool { return m.byID[s.id] == nil })
 	return pruned, nil
 }
+
+// Configure changes a setting, and applies it to what is running.
+func (m *Manager) Configure(key, value string) error {
+	if err := m.Settings.Set(key, value); err != nil {
+		return err
+	}
+	for _, s := range m.all() {
+		if m.syncPorts(s, nil); lifecycle.Live(m.recordOf(s).Origin) {
+			m.rewire(s)
+		}
+	}
+	return nil
+}

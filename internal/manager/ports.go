@@ -68,6 +68,7 @@ func (m *Manager) syncPorts(s *sandbox, opened map[store.Port]net.Listener) {
 		}
 		if listener != nil {
 			f.open[p].Serve(listener)
+			delete(f.errs, p)
 		}
 	}
 	for _, listener := range opened {
