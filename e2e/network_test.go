@@ -207,11 +207,23 @@ def send():
         sent = zlib.crc32(data, sent); s.sendall(data)
     s.shutdown(socket.SHUT_WR)
 threading.Thread(target=send).start()
-while data := s.recv(1 << 20): got, size = zlib.crc32(data, got), size + len(data)
+while data := s.recv(1 << 20):
+    got, size = zlib.crc32(data, got), size + len(data)
+    if size >> 22 != size - len(data) >> 22: open("/moved", "w").close()
 print("same" if sent == got and size > 1e6 else "differs")`, api.HostName, strings.TrimPrefix(rule, "host:")))
-	for range 4 {
+	// This one's server says nothing, so the guest must send again unasked.
+	sink, sinkRule := loopbackListener(t)
+	go func() { _, _ = io.Copy(io.Discard, Must(sink.Accept())) }()
+	w.lull("net", "allow", "a", sinkRule)
+	w.lull("run", "a", "-d", "--", "python3", "-c", fmt.Sprintf(`
+import socket
+s, data = socket.create_connection((%q, %s)), bytes(1 << 22)
+while True: s.sendall(data); open("/sent", "w").close()`, api.HostName, strings.TrimPrefix(sinkRule, "host:")))
+	w.sh("a", "until [ -e /sent ]; do sleep 0.02; done")
+	for range 6 {
 		for _, doze := range [][]api.Verb{{api.Pause}, {api.Hibernate}, {api.Sleep, api.Hibernate}} {
-			w.sh("a", "sleep 0.1")
+			// Whatever was in flight, both move again.
+			w.sh("a", `rm -f /moved /sent; timeout 5 sh -c 'until [ -e /moved -a -e /sent ]; do sleep 0.02; done'`)
 			w.do("a", append(doze, api.Start)...)
 		}
 	}
@@ -244,14 +256,15 @@ func TestStoppingAPausedSandboxCutsItsNetworkFirst(t *testing.T) {
 func TestAGreedyGuestStarvesNobody(t *testing.T) {
 	w := newWorld(t)
 	listener, rule := loopbackListener(t)
-	go func() {
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			sayHost(w, r)
-			for endless := make([]byte, 64<<10); r.URL.Path == "/endless" && r.Context().Err() == nil; {
-				_, _ = w.Write(endless)
-			}
-		}))
-	}()
+	// The mock's own buffers would otherwise take gigabytes of this machine.
+	server := &http.Server{ConnState: func(conn net.Conn, _ http.ConnState) { _ = conn.(*net.TCPConn).SetWriteBuffer(64 << 10) }}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sayHost(w, r)
+		for endless := make([]byte, 64<<10); r.URL.Path == "/endless" && r.Context().Err() == nil; {
+			_, _ = w.Write(endless)
+		}
+	})
+	go func() { _ = server.Serve(listener) }()
 	address := api.HostName + strings.TrimPrefix(rule, "host")
 	for _, name := range words("a b") {
 		w.lull("create", name, "--start", "--allow", rule)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gvisor.dev/gvisor/pkg/buffer"
+	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 )
@@ -66,16 +67,22 @@ func (w *shutWindows) arrived(c connection, segment header.TCP, card *Card) {
 
 // probe sends again the last byte's place, which the peer drops and answers with its window.
 func (c *Card) probe(to connection, window *shutWindow) {
-	const size = header.IPv4MinimumSize + header.TCPMinimumSize + 1
-	frame := make([]byte, header.EthernetMinimumSize+size)
+	frame := Segment(to.near, to.far, &header.TCPFields{SrcPort: to.nearPort, DstPort: to.farPort, SeqNum: window.ack - 1, AckNum: window.seq, Flags: header.TCPFlagAck})
 	header.Ethernet(frame).Encode(&header.EthernetFields{SrcAddr: c.Own, DstAddr: c.Peer, Type: header.IPv4ProtocolNumber})
-	packet := header.IPv4(frame[header.EthernetMinimumSize:])
-	packet.Encode(&header.IPv4Fields{TotalLength: size, TTL: 64, Protocol: uint8(header.TCPProtocolNumber), SrcAddr: to.near, DstAddr: to.far})
-	packet.SetChecksum(^packet.CalculateChecksum())
-	header.TCP(packet.Payload()).Encode(&header.TCPFields{
-		SrcPort: to.nearPort, DstPort: to.farPort, SeqNum: window.ack - 1, AckNum: window.seq, DataOffset: header.TCPMinimumSize, Flags: header.TCPFlagAck,
-	})
 	pkt := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(frame)})
 	defer pkt.DecRef()
 	c.send(false, pkt)
+}
+
+// Segment returns a frame of TCP that has one byte of data, which a receiver always answers.
+func Segment(from, to tcpip.Address, fields *header.TCPFields) []byte {
+	const size = header.IPv4MinimumSize + header.TCPMinimumSize + 1
+	frame := make([]byte, header.EthernetMinimumSize+size)
+	header.Ethernet(frame).Encode(&header.EthernetFields{Type: header.IPv4ProtocolNumber})
+	packet := header.IPv4(frame[header.EthernetMinimumSize:])
+	packet.Encode(&header.IPv4Fields{TotalLength: size, TTL: 64, Protocol: uint8(header.TCPProtocolNumber), SrcAddr: from, DstAddr: to})
+	packet.SetChecksum(^packet.CalculateChecksum())
+	fields.DataOffset = header.TCPMinimumSize
+	header.TCP(packet.Payload()).Encode(fields)
+	return frame
 }

@@ -110,7 +110,9 @@ func (n *Network) Plug(socket *os.File) error {
 	if err != nil {
 		return errors.Join(err, socket.Close())
 	}
-	n.swapCable(cable)
+	if n.swapCable(cable); n.stack.Load() != nil {
+		n.netstack().promptAll()
+	}
 	return nil
 }
 

@@ -55,7 +55,11 @@ func (n *Network) newStack() *netstack {
 	_ = s.AddProtocolAddress(nic, tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: own}, stack.AddressProperties{})
 	_, _ = s.SetPromiscuousMode(nic, true), s.SetSpoofing(nic, true)
 	s.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
-	s.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(s.Stack, narrowBuffer, 2*maxConnections, n.serveTCP).HandlePacket)
+	forwarder := tcp.NewForwarder(s.Stack, narrowBuffer, 2*maxConnections, n.serveTCP)
+	s.SetTransportProtocolHandler(tcp.ProtocolNumber, func(id stack.TransportEndpointID, pkt *stack.PacketBuffer) bool {
+		// A prompt whose connection has just ended must not open another.
+		return header.TCP(pkt.TransportHeader().Slice()).Flags() == promptFlags || forwarder.HandlePacket(id, pkt)
+	})
 	s.SetTransportProtocolHandler(udp.ProtocolNumber, func(id stack.TransportEndpointID, pkt *stack.PacketBuffer) bool {
 		return n.serveUDP(s, id, pkt)
 	})
@@ -85,6 +89,24 @@ func (s *netstack) probe(guestPort uint16, remote netip.AddrPort) {
 	segment := header.TCP(make([]byte, header.TCPMinimumSize))
 	segment.Encode(&header.TCPFields{SrcPort: remote.Port(), DstPort: guestPort, DataOffset: header.TCPMinimumSize, Flags: header.TCPFlagSyn})
 	s.send(remote.Addr().Unmap(), tcp.ProtocolNumber, segment, segment.SetChecksum)
+}
+
+const promptFlags = header.TCPFlagSyn | header.TCPFlagPsh
+
+// promptAll has each open connection send the guest an ACK, by giving it a SYN with data. A
+// restored gVisor has no timers running, and sends again what was lost only once it hears something.
+func (s *netstack) promptAll() {
+	for _, registered := range s.RegisteredEndpoints() {
+		endpoint, ok := registered.(*tcp.Endpoint)
+		if !ok {
+			continue
+		}
+		switch endpoint.EndpointState() {
+		case tcp.StateEstablished, tcp.StateFinWait1, tcp.StateFinWait2, tcp.StateCloseWait, tcp.StateClosing, tcp.StateLastAck:
+			id := endpoint.Info().(*stack.TransportEndpointInfo).ID
+			s.card.Deliver(buffer.NewViewWithData(ether.Segment(id.RemoteAddress, id.LocalAddress, &header.TCPFields{SrcPort: id.RemotePort, DstPort: id.LocalPort, Flags: promptFlags})))
+		}
+	}
 }
 
 // reply sends a datagram to the guest.
