@@ -89,6 +89,20 @@ func TestStreamsNeverWaitForARetransmission(t *testing.T) {
 	}
 }
 
+func TestAStalledConnectionFallsSilent(t *testing.T) {
+	guest, gateway, connect := newPair(t)
+	for range 50 {
+		_, server := connect()
+		go func() { _, _ = server.Write(make([]byte, 4<<20)) }()
+	}
+	count := func() int32 { return guest.frames.Load() + gateway.frames.Load() }
+	for tries, before := 0, int32(-1); count() != before; tries++ {
+		Equal(t, tries < 10, true)
+		before = count()
+		time.Sleep(2 * lastProbe)
+	}
+}
+
 func TestAnAnswerCarriesTheAcknowledgement(t *testing.T) {
 	guest, gateway, connect := newPair(t)
 	client, server := connect()

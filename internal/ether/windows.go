@@ -37,7 +37,9 @@ type shutWindow struct {
 
 func (w *shutWindows) arrived(c connection, segment header.TCP, card *Card) {
 	shut := segment.WindowSize() == 0 && segment.Flags()&^header.TCPFlagPsh == header.TCPFlagAck
-	if !shut && w.count.Load() == 0 {
+	// The peer's own probes tell nothing of its window, and to answer them in kind would never end.
+	isProbe := shut && len(segment) == header.TCPMinimumSize+1
+	if isProbe || !shut && w.count.Load() == 0 {
 		return
 	}
 	w.mu.Lock()
