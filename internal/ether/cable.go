@@ -1,6 +1,7 @@
 package ether
 
 import (
+	"math"
 	"os"
 	"sync"
 	"syscall"
@@ -33,7 +34,8 @@ func NewCable(socket *os.File, deliver func(*buffer.View)) (*Cable, error) {
 	}
 	c := &Cable{file: socket, raw: raw, deliver: deliver, held: true}
 	c.released.L, c.sender.raw = &c.reading, raw
-	c.timer = time.AfterFunc(gatherFor, c.endGathering)
+	// It must not fire before it is stored.
+	c.timer = time.AfterFunc(math.MaxInt64, c.endGathering)
 	c.timer.Stop()
 	go c.read()
 	return c, nil
