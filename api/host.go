@@ -50,14 +50,6 @@ const (
 	EventCopied     EventType = "copied"
 )
 
-// Image is a prepared image.
-type Image struct {
-	Name    string    `json:"name"`
-	Build   string    `json:"build"`
-	Bytes   int64     `json:"bytes"`
-	BuiltAt time.Time `json:"built_at"`
-}
-
 // Setting is one key of the configuration.
 type Setting struct {
 	Key     string `json:"key"`

@@ -68,8 +68,10 @@ type CreateRequest struct {
 	Allow         []string          `json:"allow,omitempty" doc:"Rules, as in NetworkChange."`
 	Deny          []string          `json:"deny,omitempty"`
 	SSHAgent      bool              `json:"ssh_agent,omitempty" doc:"Let its programs list and sign with the keys in the host's SSH agent."`
+	Entrypoint    bool              `json:"entrypoint,omitempty" doc:"Run the image's ENTRYPOINT as the main command, with command in place of its CMD."`
 	Start         *bool             `json:"start,omitempty" doc:"True by default."`
 	Prepare       bool              `json:"prepare,omitempty" doc:"Build the image now, even if the sandbox is not started."`
+	AgentChoice
 	Sharing
 	Access
 }

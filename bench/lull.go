@@ -18,8 +18,11 @@ type store struct {
 
 func openStore(program, home string) (*store, error) {
 	s := &store{program: program, home: home, client: client.New(client.Options{Home: home, Program: program})}
-	image, err := s.client.Bake(context.Background(), "lab")
-	s.layer = filepath.Join(home, "gvisor", "layers", image.Build)
+	if _, err := s.client.Bake(context.Background(), "lab"); err != nil {
+		return s, err
+	}
+	layers, err := filepath.Glob(filepath.Join(home, "gvisor", "layers", "*"))
+	s.layer = layers[0]
 	return s, err
 }
 

@@ -38,16 +38,6 @@ func (c *Client) Configure(ctx context.Context, key, value string) (api.Setting,
 	return call[api.Setting](ctx, c, http.MethodPut, "/config"+segment(key), map[string]string{"value": value})
 }
 
-// Images lists the prepared images.
-func (c *Client) Images(ctx context.Context) ([]api.Image, error) {
-	return call[[]api.Image](ctx, c, http.MethodGet, "/images", nil)
-}
-
-// Bake prepares an image, unless it is ready. If ctx ends first, the work goes on.
-func (c *Client) Bake(ctx context.Context, image string) (api.Image, error) {
-	return call[api.Image](ctx, c, http.MethodPost, "/images"+segment(image)+"/bake", nil)
-}
-
 // Events subscribes to one sandbox's events, or to all if name is empty, until the
 // host stops. Nothing that happens after it returns is missed.
 func (c *Client) Events(ctx context.Context, name string) (*Subscription[api.Event], error) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"os"
 	"os/exec"
@@ -132,8 +133,8 @@ func newWorld(t *testing.T, env ...string) *world {
 }
 
 func (w *world) copyTemplate() {
-	OK(w, os.MkdirAll(filepath.Join(w.home, "gvisor"), 0o700))
-	for _, shared := range []string{"builds", "gvisor/layers"} {
+	OK(w, os.MkdirAll(filepath.Join(w.home, "gvisor", "layers"), 0o700))
+	for _, shared := range append(Must(fs.Glob(os.DirFS(template), "gvisor/layers/*")), "builds") {
 		OK(w, os.Symlink(filepath.Join(template, shared), filepath.Join(w.home, shared)))
 	}
 	OK(w, os.WriteFile(filepath.Join(w.home, "lull.db"), Must(os.ReadFile(filepath.Join(template, "lull.db"))), 0o600))

@@ -15,12 +15,12 @@ var levels = [][]string{
 	{"internal/cli", "internal/host"},
 	{"client", "internal/server", "internal/launch"},
 	{"internal/manager", "internal/engine/enginetest"},
-	{"internal/testkit/fixture"},
-	{"internal/image", "internal/roster", "internal/settings", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports"},
-	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries"},
-	{"internal/policy", "internal/ether", "internal/splice", "internal/provider"},
+	{"internal/testkit/fixture", "internal/dockerfile"},
+	{"internal/image", "internal/roster", "internal/settings", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
+	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project"},
+	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/checkout"},
 	{
-		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet",
+		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet", "internal/mirror",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
 	},
 }

@@ -3,11 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -123,7 +120,7 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 			return usageError("--workspace and --isolated exclude each other")
 		}
 		changes, err := limits.changes()
-		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "engine", "idle", "network", "account")); err != nil {
+		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "agent", "base", "engine", "idle", "network", "account")); err != nil {
 			return err
 		}
 		req.Name, req.Command, req.CPUs, req.MemoryMiB, req.DiskMiB, req.Idle = args[0], args[1:], changes.CPUs, changes.MemoryMiB, changes.DiskMiB, limits.idle
@@ -141,6 +138,8 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 	flags.StringVar(&req.Engine, "engine", "", "the engine to run on (default: the setting defaults.engine)")
 	flags.StringVar(&req.Workspace, "workspace", "", "a host folder to share at /workspace; made if missing")
 	flags.BoolVar(&isolated, "isolated", false, "share no folder (the default)")
+	flags.BoolVar(&req.Entrypoint, "entrypoint", false, "run the image's own ENTRYPOINT and CMD as the main command")
+	registerAgent(flags, &req.AgentChoice)
 	registerSharing(flags, &req.Sharing)
 	registerAccess(flags, &req.Access)
 	limits.register(flags)
@@ -151,65 +150,5 @@ func (a *app) creatingCommand(name, short string, run func(context.Context, api.
 	flags.BoolVar(&req.SSHAgent, sshAgentFlag, false, sshAgentUsage)
 	flags.BoolVar(req.Start, "start", false, "start it now")
 	flags.BoolVar(&req.Prepare, "prepare", false, "prepare its image now, and leave it stopped")
-	return cmd
-}
-
-func (a *app) create(ctx context.Context, req api.CreateRequest) (api.Sandbox, error) {
-	sandbox, err := watch(ctx, a, req.Name, "creating "+cmp.Or(req.Name, "a sandbox"), func() (api.Sandbox, error) { return a.host().Create(ctx, req) })
-	if err == nil && !a.json && (req.DiskMiB != nil || req.Idle != "" && req.Idle != units.Never) {
-		note("--disk and --idle are recorded, but this version does not enforce them")
-	}
-	a.noteUnreached(ctx, sandbox)
-	a.warnOfNoAgent(sandbox)
-	return sandbox, err
-}
-
-func (a *app) setCommand() *cobra.Command {
-	var (
-		cmd     *cobra.Command
-		limits  resources
-		name    string
-		network api.NetworkMode
-	)
-	cmd = a.command("set NAME", "Change a sandbox's name, limits or network", func(ctx context.Context, args []string) error {
-		req, err := limits.changes()
-		if err != nil {
-			return err
-		}
-		if cmd.Flags().Changed("name") {
-			req.Name = &name
-		}
-		if cmd.Flags().Changed("network") {
-			req.Network = &network
-		}
-		req.Local, req.SSHAgent = localChange(cmd.Flags()), sshAgentChange(cmd.Flags())
-		if req == (api.SetRequest{}) {
-			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle, --network, --local or --ssh-agent")
-		}
-		result, err := a.host().Set(ctx, args[0], req)
-		if err != nil {
-			return err
-		}
-		changed := map[string]string{
-			"name": "name " + result.Name, "cpus": fmt.Sprint("cpus ", result.CPUs), "idle": "idle " + result.Idle,
-			"memory_mib": "memory " + formatSize(int64(result.MemoryMiB)<<20), "disk_mib": "disk " + formatSize(int64(result.DiskMiB)<<20),
-		}
-		changed["network"] = "network " + string(result.Network)
-		changed["local"] = describeLocal(result.Local)
-		if changed["ssh_agent"] = describeSSHAgent(result.SSHAgent); req.SSHAgent != nil {
-			a.warnOfNoAgent(result.Sandbox)
-		}
-		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
-		var lines []string
-		for _, field := range slices.Sorted(maps.Keys(result.Applies)) {
-			lines = append(lines, changed[field]+": "+when[result.Applies[field]])
-		}
-		return a.answer(result, "%s", strings.Join(lines, "\n"))
-	})
-	limits.register(cmd.Flags())
-	registerLocalChange(cmd.Flags())
-	cmd.Flags().StringVar((*string)(&network), "network", "", modeUsage)
-	cmd.Flags().Bool(sshAgentFlag, false, sshAgentUsage+"; --ssh-agent=false ends that")
-	cmd.Flags().StringVar(&name, "name", "", "a new name")
 	return cmd
 }

@@ -36,7 +36,7 @@ func (a *app) sshCommand() *cobra.Command {
 	cmd.Example = "  lull ssh demo\n  lull ssh demo -- 'ls /workspace | wc -l'\n  lull ssh demo -N -L 8080:localhost:3000"
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringP("user", "u", "root", "log in as this user")
+	flags.StringP("user", "u", api.ImageUser, "log in as this user, in place of the image's own")
 	// Each of these has OpenSSH's own letter, and is passed on under it.
 	flags.BoolP("forward-agent", "A", false, "let it list and sign with your agent's keys")
 	flags.StringArrayP("local-forward", "L", nil, "forward [ADDR:]PORT:HOST:PORT, or a socket, into the sandbox")

@@ -65,7 +65,7 @@ func sshOptions(store home.Home, proxyArgs string) ([]sshOption, error) {
 		}
 	}
 	return []sshOption{
-		{"User", "root"},
+		{"User", api.ImageUser},
 		{"ProxyCommand", fmt.Sprintf("%s %s --store %s %s", quoteForProxy(self), sshProxy, quoteForProxy(string(store)), proxyArgs)},
 		{"HostKeyAlias", api.SSHHostAlias},
 		{"UserKnownHostsFile", `"` + strings.NewReplacer(`%`, `%%`, `\`, `\\`, `"`, `\"`).Replace(store.SSHKnownHosts()) + `"`},

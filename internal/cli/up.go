@@ -66,6 +66,7 @@ func (a *app) newCommand() *cobra.Command {
 	flags.StringVar(&req.Name, "name", "", "its name (default: the next free IMAGE-sandbox[-N])")
 	flags.StringVar((*string)(&req.Network), "network", "", modeUsage+" (default: the setting defaults.network)")
 	flags.BoolVar(&isolated, "isolated", false, "share no folder")
+	registerAgent(flags, &req.AgentChoice)
 	registerAccess(flags, &req.Access)
 	flags.BoolVarP(&detach, "detach", "d", false, "do not attach")
 	return cmd

@@ -9,7 +9,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 
 	"lull/api"
@@ -23,9 +22,7 @@ type Engine interface {
 	// Limits says which limits the engine can enforce on this machine.
 	Limits() api.Limits
 
-	// AddLayer stores a tar of a root file system as an immutable layer. The layer
-	// exists, synced, only if it returns nil.
-	AddLayer(ctx context.Context, layer string, tar io.Reader) error
+	Layers
 
 	// NewDisk gives a sandbox an empty writable layer over layers, the lowest
 	// first. It replaces any disk and saved memory that the sandbox had. The
@@ -33,6 +30,9 @@ type Engine interface {
 	NewDisk(ctx context.Context, id string, layers []string) error
 	// RemoveDisk frees all that the sandbox has. It can be repeated.
 	RemoveDisk(ctx context.Context, id string) error
+	// SealDisk turns a root disk's changes into a layer, and frees the rest of what the
+	// sandbox has. It returns the layer's size. The sandbox must have no machine.
+	SealDisk(ctx context.Context, id, layer string) (bytes int64, err error)
 	// DiskUsage returns the bytes of each sandbox's writable layer and saved memory.
 	DiskUsage(ctx context.Context, ids []string) (map[string]int64, error)
 	// DropMemory durably discards saved memory, if there is any.

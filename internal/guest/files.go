@@ -38,7 +38,7 @@ func inWorkspace(name []byte) string {
 
 func serveFiles(st *link.Stream, req *link.Files, reply *link.Reply) (err error) {
 	c := &fileCall{Files: req, stream: st, path: inWorkspace(req.Path)}
-	if req.User != "" {
+	if req.User != "" || image.Load().User != "" {
 		who, err := lookUpAccount(req.User)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -46,7 +47,7 @@ func newLaunch(cmd *link.Command, baseEnv []string) (*launch, error) {
 	}
 	l := &launch{argv: cmd.Argv, workdir: cmd.Workdir, account: who}
 	if !path.IsAbs(l.workdir) {
-		l.workdir = path.Join(workspace, l.workdir)
+		l.workdir = path.Join(cmp.Or(image.Load().Workdir, workspace), l.workdir)
 	}
 	if info, err := os.Stat(l.workdir); err != nil || !info.IsDir() {
 		if cmd.Workdir != "" {

@@ -22,6 +22,7 @@ const (
 func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	image.Store(&s.Image)
 	if g.tasks == nil {
 		tasks, err := newTaskGroup(s.MaxTasks)
 		if err != nil {
@@ -30,6 +31,7 @@ func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 		g.tasks = tasks
 		go g.processes.serveOpener(listenForOpener())
 		setUpShare(s.Share)
+		setUpImage(s.Share != nil)
 		if err := useResolver(s.Resolver); err != nil {
 			fmt.Fprintln(os.Stderr, "lull-guest:", err)
 		}

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -16,9 +17,9 @@ type account struct {
 }
 
 // lookUpAccount resolves USER[:GROUP], by name or number, in the image's own
-// files. The empty string is root.
+// files. The empty string is the image's user.
 func lookUpAccount(spec string) (account, error) {
-	if spec == "" {
+	if spec = cmp.Or(spec, image.Load().User); spec == "" || spec == "root" {
 		return account{name: "root", home: "/root"}, nil
 	}
 	// An image may have neither file; numbers work without them.

@@ -1,189 +1,130 @@
-// Package image prepares the images that sandboxes start from.
+// Package image keeps the images that sandboxes start from, and makes them.
 package image
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"fmt"
 	"io"
-	"strings"
+	"slices"
 	"sync"
-	"time"
 
 	"lull/api"
 	"lull/internal/engine"
-	"lull/internal/policy"
 	"lull/internal/store"
 )
 
-// Lab is the built-in Debian image.
-const Lab = "lab"
-
-// bakeDeadline ends a bake that its mirror has left hanging.
-const bakeDeadline = time.Hour
-
-// Env returns the environment that an image gives its commands.
-func Env(string) []string { return []string{"LANG=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"} }
-
-// Session returns an image's own terminal session, which `up` and `new` attach to.
-func Session(string) api.ProcessRequest { return api.ProcessRequest{Name: "shell"} }
-
-// ModelHosts returns the hosts of the model that an image's agent talks to. The lab image has no agent.
-func ModelHosts(string) []policy.Rule { return nil }
-
-// Known refuses a name that is no image.
-func Known(name string) error {
-	if name != Lab {
-		return api.Errorf(api.CodeNotFound, "there is no image %q", name).WithHint("use the built-in one: --image %s", Lab)
-	}
-	return nil
-}
-
-// Source writes an image's root file system to tar, telling progress as it goes.
-type Source func(ctx context.Context, tar io.Writer, progress func(string)) error
-
-// Library holds a store's images.
-type Library struct {
+// Options is what a Library works with.
+type Options struct {
 	Store  *store.Store
 	Engine engine.Engine
 	Source Source
-	// Publish is told of progress, and Hold keeps the host up during a bake.
+	// Publish is told of progress, and Hold keeps the host up during a job.
 	Publish func(api.Event)
 	Hold    func() (release func())
 	// Watch is given the tar of each build of a built-in image, and then told whether it is kept.
 	Watch func(build string) (tar io.Writer, finish func(keep bool) error)
+	// Recipe returns the way to make an agent image, or nil if name is not one.
+	Recipe func(name string) Maker
+	// Needed returns the builds that sandboxes and their points stand on, each with the sandboxes' names.
+	Needed func() map[string][]string
+}
+
+// Library holds a store's images. Its methods may be called concurrently.
+type Library struct {
+	Options
 
 	mu     sync.Mutex
-	baking *bake
+	builds []store.Image // the oldest first
+	jobs   []*Job
+	// pins counts the holds on each build and layer that nothing recorded may refer to yet.
+	pins map[string]int
 }
 
-type bake struct {
-	cancel context.CancelCauseFunc
-	latest api.Event
-	done   chan struct{}
-	image  api.Image
-	err    error
+// Open loads a store's images.
+func Open(opts Options) (*Library, error) {
+	builds, err := opts.Store.Images()
+	return &Library{Options: opts, builds: builds, pins: map[string]int{}}, err
 }
 
-// Current returns an image's newest build, if it has one.
-func (l *Library) Current(name string) (api.Image, bool, error) {
-	images, err := l.Store.Images()
-	for _, image := range images {
-		if image.Name == name {
-			return image, true, nil
-		}
-	}
-	return api.Image{}, false, err
-}
-
-// Ensure returns an image's newest build, baking it if there is none. A second
-// caller joins the first, and the bake goes on when its callers leave.
-func (l *Library) Ensure(ctx context.Context, name string) (api.Image, error) {
-	if err := Known(name); err != nil {
-		return api.Image{}, err
-	}
-	l.mu.Lock()
-	if l.baking == nil {
-		if image, ok, err := l.Current(name); ok || err != nil {
-			l.mu.Unlock()
-			return image, err
-		}
-		l.baking = l.start(name)
-	}
-	b := l.baking
-	l.mu.Unlock()
-	select {
-	case <-b.done:
-		return b.image, b.err
-	case <-ctx.Done():
-		return api.Image{}, context.Cause(ctx)
-	}
-}
-
-// Progress returns the last word of a bake in progress.
-func (l *Library) Progress() (api.Event, bool) {
+// Find returns the newest build that is chosen.
+func (l *Library) Find(chosen func(store.Image) bool) (store.Image, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.baking == nil || l.baking.latest.Message == "" {
-		return api.Event{}, false
-	}
-	return l.baking.latest, true
+	return l.find(chosen)
 }
 
-// Abort ends a bake in progress, and waits for it to clear up.
-func (l *Library) Abort(why error) {
+func (l *Library) find(chosen func(store.Image) bool) (store.Image, bool) {
+	for _, image := range slices.Backward(l.builds) {
+		if chosen(image) {
+			return image, true
+		}
+	}
+	return store.Image{}, false
+}
+
+// Current returns an image's newest build, if it has one. The name is from CleanName.
+func (l *Library) Current(name string) (store.Image, bool) {
+	return l.Find(func(image store.Image) bool { return image.Name == name && !image.Removed })
+}
+
+// Build returns a build by its id.
+func (l *Library) Build(id string) (store.Image, bool) {
+	return l.Find(func(image store.Image) bool { return image.Build == id })
+}
+
+// Pin keeps a build and its layers until release. It fails if they have just been removed.
+func (l *Library) Pin(build string) (release func(), err error) {
 	l.mu.Lock()
-	b := l.baking
-	l.mu.Unlock()
-	if b != nil {
-		b.cancel(why)
-		<-b.done
+	defer l.mu.Unlock()
+	if _, ok := l.find(func(image store.Image) bool { return image.Build == build }); !ok {
+		return nil, api.Errorf(api.CodeNotFound, "the image was removed just now").WithHint("run the command again")
 	}
+	return l.pin(build), nil
 }
 
-func (l *Library) start(name string) *bake {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	b, release := &bake{cancel: cancel, done: make(chan struct{})}, l.Hold()
-	progress := func(message string) {
-		event := api.Event{Type: api.EventProgress, Time: time.Now().UTC(), Image: name, Message: message}
+// pin is called with l.mu held.
+func (l *Library) pin(name string) (release func()) {
+	l.pins[name]++
+	return func() {
 		l.mu.Lock()
-		b.latest = event
-		l.mu.Unlock()
-		l.Publish(event)
-	}
-	go func() {
-		defer release()
-		defer cancel(nil)
-		ctx, stop := context.WithTimeoutCause(ctx, bakeDeadline, api.Errorf(api.CodeTimeout, "it took over %v", bakeDeadline))
-		defer stop()
-		if b.image, b.err = l.bake(ctx, name, progress); b.err != nil {
-			b.err = fmt.Errorf("prepare the %s image: %w", name, b.err)
-		}
-		l.mu.Lock()
-		l.baking = nil
-		l.mu.Unlock()
-		close(b.done)
-	}()
-	return b
-}
-
-func (l *Library) bake(ctx context.Context, name string, progress func(string)) (api.Image, error) {
-	progress("checking this machine")
-	for _, check := range l.Engine.Check(ctx) {
-		if check.Status == api.CheckFailed {
-			return api.Image{}, &api.Error{Code: api.CodeUnsupported, Message: check.Detail, Hint: check.Fix}
+		defer l.mu.Unlock()
+		if l.pins[name]--; l.pins[name] == 0 {
+			delete(l.pins, name)
 		}
 	}
-	image := api.Image{Name: name, Build: strings.ToLower(rand.Text()[:12])}
-	r, w := io.Pipe()
-	watcher, finishWatch := l.Watch(image.Build)
-	sourceDone := make(chan struct{})
-	go func() {
-		defer close(sourceDone)
-		_ = w.CloseWithError(l.Source(ctx, countingWriter{io.MultiWriter(w, watcher), &image.Bytes}, progress))
-	}()
-	err := l.Engine.AddLayer(ctx, image.Build, r)
-	_ = r.Close()
-	<-sourceDone
-	if err := cmp.Or(err, finishWatch(err == nil)); err != nil {
-		return api.Image{}, err
-	}
-	image.BuiltAt = time.Now().UTC()
-	if err := l.Store.AddImage(image); err != nil {
-		return api.Image{}, err
-	}
-	progress("ready")
-	return image, nil
 }
 
-type countingWriter struct {
-	io.Writer
-	count *int64
+// Ensure returns an image's newest build, making or pulling it if there is none.
+func (l *Library) Ensure(ctx context.Context, name string) (store.Image, error) {
+	if image, ok := l.Current(name); ok {
+		return image, nil
+	}
+	maker, err := l.makerOf(name)
+	if err != nil {
+		return store.Image{}, err
+	}
+	return l.Share(ctx, name, func(ctx context.Context, job *Job) (store.Image, error) {
+		// Another job may have made it since.
+		if image, ok := l.Current(name); ok {
+			return image, nil
+		}
+		return maker(ctx, job)
+	})
 }
 
-func (w countingWriter) Write(p []byte) (int, error) {
-	n, err := w.Writer.Write(p)
-	*w.count += int64(n)
-	return n, err
+// Renew makes or pulls an image again, though it has a build.
+func (l *Library) Renew(ctx context.Context, name string) (store.Image, error) {
+	maker, err := l.makerOf(name)
+	if err != nil {
+		return store.Image{}, err
+	}
+	return l.Share(ctx, name, maker)
+}
+
+// Describe returns a build as the API shows it.
+func Describe(image store.Image) api.Image {
+	v := api.Image{Name: image.Name, Build: image.Build, Kind: image.Kind, Bytes: image.Bytes, BuiltAt: image.BuiltAt, Config: image.Config}
+	if image.Agent != nil {
+		v.Agent = image.Agent.Name
+	}
+	return v
 }

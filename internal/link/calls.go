@@ -69,7 +69,8 @@ type Setup struct {
 	// Resolver is the address of the name server. A boot heeds only the first.
 	Resolver string `json:"resolver,omitempty"`
 	// Main is started, writing to the console, unless this boot has started it.
-	Main []string `json:"main,omitempty"`
+	Main  []string `json:"main,omitempty"`
+	Image Image    `json:"image,omitzero"`
 	// Share is set if there is a shared folder. A boot heeds only the first.
 	Share *Share `json:"share,omitempty"`
 }

@@ -9,12 +9,12 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"lull/api"
-	"lull/internal/image"
 	"lull/internal/settings"
 	"lull/internal/store"
 )
@@ -24,12 +24,15 @@ import (
 func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor string) (api.Sandbox, error) {
 	record, err := m.newRecord(req)
 	if err == nil {
+		err = m.Images.Available(ctx, record.Image)
+	}
+	if err == nil {
 		record.Network, err = m.firstRules(ctx, req)
 	}
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	access, err := m.vault.ForNewSandbox(req.Access)
+	access, err := m.admitAgent(ctx, record, req)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
@@ -43,7 +46,7 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 		withDisk := start || req.Prepare
 		if !withDisk {
 			// A disk costs little once its image is ready.
-			_, withDisk, err = m.Images.Current(record.Image)
+			_, withDisk = m.Images.Current(record.Image)
 		}
 		if withDisk {
 			err = op.ensureDisk()
@@ -72,10 +75,9 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	r := store.Sandbox{
 		ID:     "sb_" + strings.ToLower(rand.Text()[:12]),
-		Image:  cmp.Or(req.Image, m.Settings.Text(settings.DefaultImage)),
 		Engine: cmp.Or(req.Engine, m.Settings.Text(settings.DefaultEngine)),
-		CPUs:   m.Settings.Int(settings.DefaultCPUs), MemoryMiB: m.Settings.Int(settings.LabMemoryMiB),
-		Env: req.Env, Command: req.Command, Limits: m.Engine.Limits(), SSHAgent: req.SSHAgent,
+		CPUs:   m.Settings.Int(settings.DefaultCPUs),
+		Env:    req.Env, Command: req.Command, Entrypoint: req.Entrypoint, Limits: m.Engine.Limits(), SSHAgent: req.SSHAgent,
 	}
 	changes := api.SetRequest{CPUs: req.CPUs, MemoryMiB: req.MemoryMiB, DiskMiB: req.DiskMiB}
 	if req.Name != "" {
@@ -84,7 +86,7 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	if req.Idle != "" {
 		changes.Idle = &req.Idle
 	}
-	if err := cmp.Or(checkChanges(changes), image.Known(r.Image), checkEnv(req.Env), checkArgv(req.Command)); err != nil {
+	if err := cmp.Or(checkChanges(changes), m.chooseImage(&r, req), checkEnv(req.Env), checkArgv(req.Command)); err != nil {
 		return r, err
 	}
 	applyChanges(&r, changes)
@@ -140,7 +142,7 @@ func (m *Manager) chooseName(r *store.Sandbox, projectFolder bool) error {
 	given := r.Name != ""
 	for n := 1; ; n++ {
 		if !given {
-			if r.Name = r.Image + "-sandbox"; n > 1 {
+			if r.Name = nameAfter(r.Image) + "-sandbox"; n > 1 {
 				r.Name += fmt.Sprint("-", n)
 			}
 		}
@@ -165,6 +167,14 @@ func (m *Manager) chooseName(r *store.Sandbox, projectFolder bool) error {
 		}
 		return nil
 	}
+}
+
+// nameAfter returns the start of a name for a sandbox of that image: "python" for python:3.12.
+func nameAfter(image string) string {
+	image, _, _ = strings.Cut(image, "+")
+	image, _, _ = strings.Cut(image, "@")
+	image, _, _ = strings.Cut(path.Base(image), ":")
+	return cmp.Or(legalize(fmt.Sprintf("%.24s", image)), "image")
 }
 
 func (m *Manager) checkNameFree(name string) error {

@@ -38,7 +38,7 @@ func (e *events) publish(event api.Event) {
 
 // subscribe's channel is closed when ctx ends, or if its reader falls behind.
 func (e *events) subscribe(ctx context.Context, id string, first ...api.Event) <-chan api.Event {
-	ch := make(chan api.Event, eventBacklog)
+	ch := make(chan api.Event, eventBacklog+len(first))
 	for _, event := range first {
 		ch <- event
 	}
@@ -77,10 +77,7 @@ func (m *Manager) Events(ctx context.Context, ref string) (<-chan api.Event, err
 		}
 		id = s.id
 	}
-	if latest, baking := m.Images.Progress(); baking {
-		return m.events.subscribe(ctx, id, latest), nil
-	}
-	return m.events.subscribe(ctx, id), nil
+	return m.events.subscribe(ctx, id, m.Images.Progress()...), nil
 }
 
 // Wait returns once a sandbox is in one of the states, however briefly. It fails

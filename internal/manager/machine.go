@@ -60,8 +60,9 @@ func (op *operation) kill() error {
 }
 
 func (op *operation) boot(withMain bool) error {
+	withMain = withMain && len(op.manager.mainCommand(op.current())) > 0
 	op.edit(func(r *store.Sandbox) {
-		if r.RunsMain = withMain && len(r.Command) > 0; r.RunsMain {
+		if r.RunsMain = withMain; r.RunsMain {
 			r.ExitCode = nil
 		}
 	})

@@ -93,7 +93,6 @@ func Open(opts Options) (*Manager, error) {
 		Options: opts, policy: workspace.NewPolicy(string(opts.Home)),
 		byID: map[string]*sandbox{}, byName: map[string]*sandbox{},
 	}
-	m.Images = &image.Library{Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold}
 	records, err := opts.Store.Sandboxes()
 	if err != nil {
 		return nil, err
@@ -104,7 +103,13 @@ func Open(opts Options) (*Manager, error) {
 	if m.learner, err = registries.Open(opts.Store, m.exposed.Holds); err != nil {
 		return nil, err
 	}
-	m.Images.Watch = m.learner.WatchImage
+	m.Images, err = image.Open(image.Options{
+		Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold,
+		Watch: m.learner.WatchImage, Recipe: m.recipe, Needed: m.neededBuilds,
+	})
+	if err != nil {
+		return nil, err
+	}
 	m.distrustFolders(records...)
 	processes, err := opts.Store.Processes()
 	for _, record := range records {
@@ -175,7 +180,7 @@ func (m *Manager) all() []*sandbox {
 // Doctor checks what sandboxes need of this machine.
 func (m *Manager) Doctor(ctx context.Context) []api.Check {
 	check := image.Check()
-	if _, ready, _ := m.Images.Current(image.Lab); ready {
+	if _, ready := m.Images.Current(image.Lab); ready {
 		check = api.Check{Name: check.Name, Status: api.CheckOK, Detail: "the lab image is ready"}
 	}
 	return append(m.Engine.Check(ctx), check, checkSpace(m.Home))

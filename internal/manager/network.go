@@ -14,7 +14,6 @@ import (
 	"lull/api"
 	"lull/internal/engine"
 	"lull/internal/gateway"
-	"lull/internal/image"
 	"lull/internal/lifecycle"
 	"lull/internal/policy"
 	"lull/internal/settings"
@@ -24,7 +23,7 @@ import (
 // A sandbox's rules change outside its queue of operations, so that a denial never waits.
 
 func (m *Manager) policyOf(r store.Sandbox) policy.Policy {
-	p := policy.Policy{Rules: r.Network, Models: slices.Concat(image.ModelHosts(r.Image), m.accountHosts(r))}
+	p := policy.Policy{Rules: r.Network, Models: slices.Concat(m.modelHosts(r), m.accountHosts(r))}
 	if p.Mode == api.NetworkStandard || p.Mode == api.NetworkOpen {
 		p.Registries, _ = m.registries(context.Background(), r)
 	}

@@ -3,7 +3,6 @@ package manager
 import (
 	"context"
 
-	"lull/api"
 	"lull/internal/policy"
 	"lull/internal/registries"
 	"lull/internal/settings"
@@ -13,19 +12,8 @@ import (
 // registries returns where a sandbox's packages come from, and the variables that point its
 // package managers there. It starts no process unless the host's own have changed.
 func (m *Manager) registries(ctx context.Context, r store.Sandbox) (list []policy.Registry, env []string) {
-	answer := m.learner.Current(ctx, registries.Query{ImageBuild: r.ImageBuild, Setting: m.Settings.Text(settings.Registries), ReadOnly: m.sizes.observing})
+	answer := m.learner.Current(ctx, registries.Query{ImageBuild: m.imageOf(r).Baked, Setting: m.Settings.Text(settings.Registries), ReadOnly: m.sizes.observing})
 	return answer.Registries, answer.Env
-}
-
-// Bake prepares an image, and meanwhile learns the registries, so that a first start waits for neither.
-func (m *Manager) Bake(ctx context.Context, name string) (api.Image, error) {
-	learned := make(chan struct{})
-	defer func() { <-learned }()
-	go func() {
-		defer close(learned)
-		m.registries(ctx, store.Sandbox{})
-	}()
-	return m.Images.Ensure(ctx, name)
 }
 
 // distrustFolders keeps the host from running what is in these sandboxes' shared folders, or

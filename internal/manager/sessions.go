@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"lull/api"
-	"lull/internal/image"
 	"lull/internal/link"
 	"lull/internal/store"
 )
@@ -41,7 +40,7 @@ func (m *Manager) findSession(s *sandbox, name string) (store.Process, error) {
 
 // ownSession returns the image's own session, started if it is not alive.
 func (op *operation) ownSession(size api.TerminalSize, awaited bool) (p store.Process, started bool, err error) {
-	own := image.Session(op.current().Image)
+	own := op.manager.sessionOf(op.current())
 	if p, found := op.sandbox.roster.Find(own.Name); found && p.State.Alive() && p.IsSession() {
 		return p, false, nil
 	}
@@ -73,7 +72,7 @@ func (m *Manager) Attach(ctx context.Context, ref string, req api.AttachRequest,
 	if err != nil {
 		return nil, err
 	}
-	size, own := usualSize(req.Terminal), image.Session(m.recordOf(s).Image).Name
+	size, own := usualSize(req.Terminal), m.sessionOf(m.recordOf(s)).Name
 	if req.Start != nil && req.Session != "" {
 		return nil, invalid("session and start exclude each other").WithHint("give the new session's name in start")
 	} else if req.Start != nil {
@@ -117,7 +116,7 @@ func (m *Manager) Screen(ctx context.Context, ref, name string, scrollback bool)
 		return api.Screen{}, err
 	}
 	r, live := m.recordOf(s), m.refresh(ctx, s, true)
-	p, found := usualSession(s.liveSessions(), image.Session(r.Image).Name)
+	p, found := usualSession(s.liveSessions(), m.sessionOf(r).Name)
 	if !found {
 		p, found = usualSession(s.sessions(), "")
 	}

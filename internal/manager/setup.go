@@ -9,7 +9,6 @@ import (
 	"lull/api"
 	"lull/internal/ether"
 	"lull/internal/fittings"
-	"lull/internal/image"
 	"lull/internal/link"
 	"lull/internal/settings"
 	"lull/internal/store"
@@ -23,7 +22,11 @@ func (op *operation) setUp() error {
 		setup.Share = &link.Share{Local: r.Local}
 	}
 	if r.RunsMain {
-		setup.Main = r.Command
+		setup.Main = op.manager.mainCommand(r)
+	}
+	build := op.manager.imageOf(r)
+	if setup.Image = (link.Image{User: build.Config.User, Workdir: build.Config.Workdir}); build.Agent != nil {
+		setup.Image.State = build.Agent.State
 	}
 	trust := op.manager.fit(setup)
 	// A first boot is sure to want the certificates.
@@ -43,7 +46,7 @@ func (op *operation) setUp() error {
 func (op *operation) guestEnv(r store.Sandbox) []string {
 	op.sandbox.staleEnv.Store(false)
 	_, mirrors := op.manager.registries(op.ctx, r)
-	return slices.Concat(image.Env(r.Image), mirrors, op.lendAgent(), op.manager.vault.Env(r.ID), envList(r.Env))
+	return slices.Concat(op.manager.imageOf(r).Config.Env, mirrors, op.lendAgent(), op.manager.vault.Env(r.ID), envList(r.Env))
 }
 
 // fit adds to setup what a guest takes from its host, but for the certificates, which it returns.

@@ -172,36 +172,13 @@ func (op *operation) settle() api.State {
 	return state
 }
 
-// ensureDisk gives a new sandbox its disk, building the image if need be.
-func (op *operation) ensureDisk() error {
-	m, r := op.manager, op.current()
-	if r.ImageBuild != "" {
-		return nil
-	}
-	image, ready, err := m.Images.Current(r.Image)
-	if err == nil && !ready {
-		op.enter(api.BuildingImage)
-		if image, err = m.Images.Ensure(op.ctx, r.Image); err == nil {
-			op.enter(r.State)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if err := m.Engine.NewDisk(op.ctx, r.ID, []string{image.Build}); err != nil {
-		return err
-	}
-	// Were this lost, the next start would make the disk again, over the user's files.
-	return m.update(op.sandbox, func(r *store.Sandbox) { r.ImageBuild = image.Build })
-}
-
 func (op *operation) replaceDisk() error {
 	r := op.current()
 	op.edit(func(r *store.Sandbox) { r.ExitCode = nil })
 	if r.ImageBuild == "" {
 		return nil
 	}
-	if err := op.manager.Engine.NewDisk(op.ctx, r.ID, []string{r.ImageBuild}); err != nil {
+	if err := op.manager.Engine.NewDisk(op.ctx, r.ID, op.manager.imageOf(r).Layers); err != nil {
 		return err
 	}
 	return op.sandbox.roster.Clear()

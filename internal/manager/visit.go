@@ -40,8 +40,7 @@ func (m *Manager) Visit(ctx context.Context, ref, actor string) (*Visit, error) 
 
 // Enter makes it the visit of one of the guest's users.
 func (v *Visit) Enter(ctx context.Context, user string) (err error) {
-	// An image may have no list of users, and still has root.
-	if v.user = user; user == "root" {
+	if v.user = user; user == api.ImageUser {
 		v.user = ""
 	}
 	v.wakeForUser()

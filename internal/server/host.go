@@ -49,12 +49,4 @@ func (s *server) routeHost() {
 		}
 		return m.Settings.Get(in.Key)
 	})
-	route(s, call("images", http.MethodGet, "/images", "List the prepared images"), func(context.Context, *struct{}) ([]api.Image, error) {
-		return m.Store.Images()
-	})
-	route(s, call("bake", http.MethodPost, "/images/{image}/bake", "Prepare an image, unless it is ready"), func(ctx context.Context, in *struct {
-		Image string `path:"image"`
-	}) (api.Image, error) {
-		return m.Bake(ctx, in.Image)
-	})
 }

@@ -52,6 +52,7 @@ func New(m *manager.Manager, host Host) http.Handler {
 	s.routeStreams()
 	s.routeNetwork()
 	s.routeHost()
+	s.routeImages()
 	s.routeSecrets()
 	s.routeAccounts()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {

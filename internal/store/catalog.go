@@ -1,26 +1,6 @@
 package store
 
-import (
-	"database/sql"
-	"time"
-
-	"lull/api"
-)
-
-// AddImage durably records a build of an image.
-func (s *Store) AddImage(image api.Image) error {
-	return s.write(change{do("INSERT INTO images VALUES (?, ?, ?, ?)", image.Build, image.Name, image.Bytes, image.BuiltAt.UnixNano())}, true)
-}
-
-// Images returns every build of every image, the newest first.
-func (s *Store) Images() ([]api.Image, error) {
-	return query(s, func(rows *sql.Rows, image *api.Image) error {
-		var nanos int64
-		err := rows.Scan(&image.Build, &image.Name, &image.Bytes, &nanos)
-		image.BuiltAt = time.Unix(0, nanos).UTC()
-		return err
-	}, "SELECT build, name, bytes, built_at FROM images ORDER BY rowid DESC")
-}
+import "database/sql"
 
 // PutSetting durably records a setting.
 func (s *Store) PutSetting(key, value string) error {

@@ -71,6 +71,25 @@ CREATE TABLE registries (
 	source TEXT PRIMARY KEY,
 	record TEXT NOT NULL
 ) STRICT;
+`, `
+ALTER TABLE images ADD COLUMN record TEXT NOT NULL DEFAULT '{}';
+UPDATE images SET record = json_object('kind', 'built_in', 'layers', json_array(build), 'baked', build,
+	'config', json_object('env', json_array('LANG=C.UTF-8', 'DEBIAN_FRONTEND=noninteractive')));
+CREATE TABLE processes_by_two_keys (
+	id      TEXT NOT NULL,
+	sandbox TEXT NOT NULL REFERENCES sandboxes ON DELETE CASCADE,
+	request TEXT NOT NULL,
+	status  TEXT NOT NULL,
+	PRIMARY KEY (sandbox, id)
+) STRICT;
+INSERT INTO processes_by_two_keys SELECT * FROM processes ORDER BY rowid;
+DROP TABLE processes;
+ALTER TABLE processes_by_two_keys RENAME TO processes;
+CREATE TABLE points (
+	id      TEXT PRIMARY KEY,
+	sandbox TEXT NOT NULL REFERENCES sandboxes ON DELETE CASCADE,
+	record  TEXT NOT NULL
+) STRICT;
 `}
 
 // migrate applies all that are due in one transaction, so that two processes

@@ -37,9 +37,11 @@ type Sandbox struct {
 	PausedByUser bool `json:"paused_by_user,omitempty"`
 	SSHAgent     bool `json:"ssh_agent,omitempty"`
 
-	Command  []string `json:"command,omitempty"`
-	RunsMain bool     `json:"runs_main,omitempty"` // whether this run started Command
-	ExitCode *int     `json:"exit_code,omitempty"` // set once Command has ended by itself
+	Command []string `json:"command,omitempty"`
+	// Entrypoint puts the image's ENTRYPOINT before Command, which stands for its CMD.
+	Entrypoint bool `json:"entrypoint,omitempty"`
+	RunsMain   bool `json:"runs_main,omitempty"` // whether this run started Command
+	ExitCode   *int `json:"exit_code,omitempty"` // set once Command has ended by itself
 
 	Boots      int        `json:"boots"` // the serial of the latest
 	Limits     api.Limits `json:"limits"`

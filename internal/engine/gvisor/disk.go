@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"lull/internal/build"
 	"lull/internal/durable"
@@ -49,43 +47,6 @@ func (e *Engine) scratch() string { return e.path(trashDir, rand.Text()) }
 // mkdirShared makes the top of a tree that every user of a guest can enter.
 func mkdirShared(path string) error { return errors.Join(os.Mkdir(path, 0o755), os.Chmod(path, 0o755)) }
 
-// AddLayer implements engine.Engine.
-func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader) (err error) {
-	draft := e.scratch()
-	if err := mkdirShared(draft); err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil {
-			_ = e.remove(context.WithoutCancel(ctx), draft)
-		}
-	}()
-	r, w, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	copied := make(chan error, 1)
-	go func() {
-		_, err := io.Copy(w, tar)
-		copied <- err
-		_ = w.Close()
-	}()
-	err = e.tool(ctx, disktool.Unpack, child{stdin: r}, draft)
-	_ = r.Close()
-	select {
-	case sourceErr := <-copied:
-		// A source that fails between two entries looks like a whole tar.
-		if sourceErr != nil && !errors.Is(sourceErr, syscall.EPIPE) {
-			return sourceErr
-		}
-	default:
-	}
-	if err != nil {
-		return fmt.Errorf("unpack the image: %w", err)
-	}
-	return durable.Publish(draft, e.path(layersDir, layer))
-}
-
 // NewDisk implements engine.Engine.
 func (e *Engine) NewDisk(ctx context.Context, id string, layers []string) error {
 	draft := e.scratch()
@@ -120,12 +81,41 @@ func (e *Engine) RemoveDisk(ctx context.Context, id string) error {
 	return e.remove(ctx, e.path(disksDir, id))
 }
 
+// SealDisk implements engine.Engine.
+func (e *Engine) SealDisk(ctx context.Context, id, layer string) (bytes int64, err error) {
+	draft := e.scratch()
+	if err := e.tool(ctx, disktool.Seal, child{}, e.path(disksDir, id, upperDir), draft); err != nil {
+		return 0, err
+	}
+	sizes, err := e.measure(ctx, draft)
+	if err == nil {
+		err = durable.Publish(draft, e.path(layersDir, layer))
+	}
+	if err != nil {
+		return 0, errors.Join(err, e.remove(context.WithoutCancel(ctx), draft))
+	}
+	return sizes[draft], e.RemoveDisk(ctx, id)
+}
+
 // DiskUsage implements engine.Engine.
 func (e *Engine) DiskUsage(ctx context.Context, ids []string) (map[string]int64, error) {
 	paths := make([]string, len(ids))
 	for i, id := range ids {
 		paths[i] = filepath.Join(disksDir, id)
 	}
+	byPath, err := e.measure(ctx, paths...)
+	if err != nil {
+		return nil, err
+	}
+	sizes := map[string]int64{}
+	for i, id := range ids {
+		sizes[id] = byPath[paths[i]]
+	}
+	return sizes, nil
+}
+
+// measure returns the bytes under each path.
+func (e *Engine) measure(ctx context.Context, paths ...string) (map[string]int64, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -138,14 +128,7 @@ func (e *Engine) DiskUsage(ctx context.Context, ids []string) (map[string]int64,
 	}()
 	var byPath map[string]int64
 	decodeErr := json.NewDecoder(r).Decode(&byPath)
-	if err := errors.Join(<-done, decodeErr); err != nil {
-		return nil, err
-	}
-	sizes := map[string]int64{}
-	for i, id := range ids {
-		sizes[id] = byPath[paths[i]]
-	}
-	return sizes, nil
+	return byPath, errors.Join(<-done, decodeErr)
 }
 
 // remove takes the disk tool only for what the guest's other users own, so that

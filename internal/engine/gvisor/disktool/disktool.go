@@ -6,16 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 
-	"github.com/moby/go-archive"
 	"golang.org/x/sys/unix"
 
 	"lull/internal/engine/gvisor/control"
+	"lull/internal/link"
 )
 
 // Command is the first argument with which the host's program runs Run.
@@ -25,6 +24,8 @@ const Command = "disk-tool"
 const (
 	// Unpack fills the folder it is given from a tar on standard input.
 	Unpack control.Op = "unpack"
+	// Seal moves a writable layer to the second path, without its state disk.
+	Seal control.Op = "seal"
 	// Remove removes each path.
 	Remove control.Op = "remove"
 	// Measure prints a JSON object of the bytes under each path.
@@ -43,7 +44,11 @@ func Run(paths []string) error {
 	}
 	switch job.Op {
 	case Unpack:
-		err = unpack(paths[0], os.Stdin)
+		err = unpack(paths, os.Stdin)
+	case Seal:
+		if err = os.Rename(paths[0], paths[1]); err == nil {
+			err = os.RemoveAll(paths[1] + link.StateDisk)
+		}
 	case Remove:
 		for _, path := range paths {
 			err = errors.Join(err, os.RemoveAll(path))
@@ -60,26 +65,6 @@ func Run(paths []string) error {
 		err = fmt.Errorf("unknown job %q", job.Op)
 	}
 	return conn.Answer(control.Reply{}, err)
-}
-
-// unpack works inside a chroot, so that no name or link in the tar leads out.
-func unpack(dir string, tar io.Reader) error {
-	// Before Linux 6.6, modes are set through /proc, which the chroot hides.
-	options, done, err := archive.WithProcSelfFD(&archive.TarOptions{InUserNS: true})
-	if err != nil {
-		return err
-	}
-	defer done()
-	if err := errors.Join(unix.Chroot(dir), unix.Chdir("/")); err != nil {
-		return err
-	}
-	unix.Umask(0)
-	if err := archive.UntarUncompressed(tar, "/", options); err != nil {
-		return err
-	}
-	// Padding follows the last entry, and its writer must not be cut off.
-	_, err = io.Copy(io.Discard, tar)
-	return err
 }
 
 // measure counts what it can reach: the guest may be changing the tree.

@@ -1,0 +1,12 @@
+package store
+
+import "lull/api"
+
+// Agent is what a build says of the agent in it. Its JSON is part of the store's format.
+type Agent struct {
+	Name string `json:"name"`
+	// Session is what `up` attaches to.
+	Session api.ProcessRequest `json:"session"`
+	// State lists the folders that are on the state disk.
+	State []string `json:"state"`
+}
