@@ -22,6 +22,8 @@ const (
 	CodeUnsupported  Code = "unsupported"   // this machine lacks something; see doctor
 	CodeHostStopping Code = "host_stopping" // nothing was done; ask the next host
 	CodeHostGone     Code = "host_gone"     // the host ended part way; the sandbox's programs did not
+	CodeNeedsAccount Code = "needs_account" // the image's agent has no account to use; nothing was made
+	CodeOutOfDate    Code = "out_of_date"   // the image is, and the request would not use it so; nothing was made
 	CodeInternal     Code = "internal"
 )
 

@@ -69,7 +69,7 @@ func (a *app) defaultAccountCommand() *cobra.Command {
 		if err != nil {
 			return err
 		} else if choice.Account == api.NoAccount {
-			return a.answer(choice, "new sandboxes get no account")
+			return a.answer(choice, "new sandboxes get no account, but for an agent that only one fits")
 		}
 		return a.answer(choice, "new sandboxes get %s, unless they are made with --account none", choice.Account)
 	})
@@ -106,7 +106,7 @@ func (a *app) addAccountCommand() *cobra.Command {
 		}
 		return a.answer(account, "%s is ready for %s\nTo use it: lull account use NAME %[1]s, or lull account default %[1]s", account.Name, formatHosts(account.Hosts))
 	})
-	cmd.Long = cmd.Short + ".\n\nA key comes from a hidden prompt, standard input or --from-env. No sandbox gets the\naccount until you say so."
+	cmd.Long = cmd.Short + ".\n\nA key comes from a hidden prompt, standard input or --from-env. No sandbox gets the\naccount until you say so, but for a new one whose agent can use no other."
 	key.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&req.Provider, "provider", "", "anthropic or openai (default: what the key or login shows)")

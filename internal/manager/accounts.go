@@ -1,6 +1,12 @@
 package manager
 
-import "lull/api"
+import (
+	"maps"
+	"slices"
+
+	"lull/api"
+	"lull/internal/agent"
+)
 
 // Accounts lists the accounts.
 func (m *Manager) Accounts() []api.Account {
@@ -31,4 +37,20 @@ func (m *Manager) DefaultAccount() string { return m.vault.DefaultAccount() }
 // SetDefaultAccount takes an account or api.NoAccount. It changes no sandbox that exists.
 func (m *Manager) SetDefaultAccount(name string) error {
 	return vaultError("set the default account", m.vault.SetDefaultAccount(name))
+}
+
+// accountFor returns the account that a new sandbox of an agent gets.
+func (m *Manager) accountFor(a agent.Agent, req api.CreateRequest) (string, error) {
+	accounts := m.vault.Accounts()
+	if req.Account != "" {
+		return req.Account, a.CheckAccount(req.Account, accounts)
+	}
+	if slices.ContainsFunc(slices.AppendSeq(slices.Clone(req.Secrets), maps.Keys(req.Env)), a.SignsInWith) {
+		return api.NoAccount, nil
+	}
+	fitting, usual := a.Fitting(accounts)
+	if usual == "" {
+		return "", a.MissingAccount(fitting)
+	}
+	return usual, nil
 }

@@ -45,15 +45,22 @@ func (m *Manager) RemoveSecret(name string) (api.Secret, error) {
 
 // Grant gives a sandbox secrets, and changes its account if access names one.
 func (m *Manager) Grant(ctx context.Context, ref string, access api.Access) (api.Sandbox, error) {
-	return m.changeAccess(ctx, ref, func(id string) error { return m.vault.Grant(id, access) })
+	return m.changeAccess(ctx, ref, func(r store.Sandbox) error {
+		if a, ok := m.agentOf(r); ok {
+			if err := a.CheckAccount(access.Account, m.vault.Accounts()); err != nil {
+				return err
+			}
+		}
+		return m.vault.Grant(r.ID, access)
+	})
 }
 
 // Revoke takes secrets from a sandbox.
 func (m *Manager) Revoke(ctx context.Context, ref string, secrets []string) (api.Sandbox, error) {
-	return m.changeAccess(ctx, ref, func(id string) error { return m.vault.Revoke(id, secrets) })
+	return m.changeAccess(ctx, ref, func(r store.Sandbox) error { return m.vault.Revoke(r.ID, secrets) })
 }
 
-func (m *Manager) changeAccess(ctx context.Context, ref string, change func(id string) error) (api.Sandbox, error) {
+func (m *Manager) changeAccess(ctx context.Context, ref string, change func(store.Sandbox) error) (api.Sandbox, error) {
 	s, err := m.find(ref)
 	if err != nil {
 		return api.Sandbox{}, err
@@ -63,7 +70,7 @@ func (m *Manager) changeAccess(ctx context.Context, ref string, change func(id s
 	if r := m.recordOf(s); r.State == api.Deleting || r.State == api.Deleted {
 		err = lifecycle.Refusal("change", r.Name, r.State)
 	} else {
-		err = vaultError("change "+r.Name, change(s.id))
+		err = vaultError("change "+r.Name, change(r))
 	}
 	s.writing.Unlock()
 	if err != nil {

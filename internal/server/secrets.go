@@ -7,6 +7,10 @@ import (
 	"lull/api"
 )
 
+func init() {
+	statuses[api.CodeNeedsAccount], statuses[api.CodeOutOfDate] = http.StatusConflict, http.StatusConflict
+}
+
 // SecretNamed is the part of a request that picks a secret.
 type SecretNamed struct {
 	Secret string `path:"secret"`
@@ -46,6 +50,9 @@ func (s *server) routeSecrets() {
 
 func (s *server) routeAccounts() {
 	m := s.manager
+	route(s, call("agents", http.MethodGet, "/agents", "List the agents, and the accounts that each can use"), func(context.Context, *struct{}) ([]api.Agent, error) {
+		return m.Agents(), nil
+	})
 	route(s, call("accounts", http.MethodGet, "/accounts", "List the accounts, without their keys and tokens"), func(context.Context, *struct{}) ([]api.Account, error) {
 		return m.Accounts(), nil
 	})

@@ -1,0 +1,1 @@
+export PI_SKIP_VERSION_CHECK=1
