@@ -91,9 +91,9 @@ func absolute(dir string) (string, error) {
 }
 
 func (a *app) createCommand() *cobra.Command {
-	return a.creatingCommand("create", "Make a sandbox, stopped unless --start", func(ctx context.Context, req api.CreateRequest) error {
+	return a.creatingCommand("create NAME [-- CMD...]", "Make a sandbox, stopped unless --start", func(ctx context.Context, req api.CreateRequest, create creator) error {
 		began := time.Now()
-		sandbox, err := a.create(ctx, req)
+		sandbox, err := create(ctx, req)
 		if err != nil {
 			return err
 		}
@@ -101,40 +101,64 @@ func (a *app) createCommand() *cobra.Command {
 	})
 }
 
-// creatingCommand returns a command that takes the options for making a sandbox.
-func (a *app) creatingCommand(name, short string, run func(context.Context, api.CreateRequest) error) *cobra.Command {
+// creator makes a sandbox, first building the image if the command line gave a Dockerfile.
+type creator func(context.Context, api.CreateRequest) (api.Sandbox, error)
+
+// creatingCommand returns a command that takes the options for making a sandbox. If use has
+// [NAME], the request may have no name.
+func (a *app) creatingCommand(use, short string, run func(context.Context, api.CreateRequest, creator) error) *cobra.Command {
 	var (
-		cmd      *cobra.Command
-		req      = api.CreateRequest{Start: new(false)}
-		limits   resources
-		env      []string
-		isolated bool
+		cmd        *cobra.Command
+		req        = api.CreateRequest{Start: new(false)}
+		limits     resources
+		env        []string
+		isolated   bool
+		dockerfile string
 	)
-	cmd = a.command(name+" NAME [-- CMD...]", short, func(ctx context.Context, args []string) error {
-		switch dash := cmd.ArgsLenAtDash(); {
-		case dash == 0 || args[0] == "":
+	create := func(ctx context.Context, req api.CreateRequest) (_ api.Sandbox, err error) {
+		if dockerfile != "" {
+			if req, err = a.buildFor(ctx, req, dockerfile); err != nil {
+				return api.Sandbox{}, err
+			}
+		}
+		return a.create(ctx, req)
+	}
+	cmd = a.command(use, short, func(ctx context.Context, args []string) error {
+		dash := cmd.ArgsLenAtDash()
+		nameless := dash == 0 || len(args) == 0
+		if nameless {
+			args, dash = append([]string{""}, args...), 1
+		}
+		switch {
+		case args[0] == "" && (!nameless || !strings.Contains(use, "[NAME]")):
 			return usageError("NAME is missing")
+		case dockerfile != "" && (req.Image != "" || req.Base != ""):
+			return usageError("--dockerfile excludes --image and --base: its FROM names the base")
 		case len(args) > 1 && dash != 1:
 			return api.Errorf(api.CodeInvalid, "unexpected argument %q", args[1]).WithHint("put a main command after --")
 		case isolated && req.Workspace != "":
 			return usageError("--workspace and --isolated exclude each other")
 		}
 		changes, err := limits.changes()
-		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "agent", "base", "engine", "idle", "network", "account")); err != nil {
+		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "dockerfile", "agent", "base", "engine", "idle", "network", "account")); err != nil {
 			return err
 		}
 		req.Name, req.Command, req.CPUs, req.MemoryMiB, req.DiskMiB, req.Idle = args[0], args[1:], changes.CPUs, changes.MemoryMiB, changes.DiskMiB, limits.idle
 		if req.Env, err = parseEnv(env); err == nil && req.Workspace != "" {
 			req.Workspace, err = absolute(req.Workspace)
 		}
+		if err == nil && dockerfile != "" {
+			dockerfile, err = absolute(dockerfile)
+		}
 		if err != nil {
 			return err
 		}
-		return run(ctx, req)
+		return run(ctx, req, create)
 	})
 	cmd.Long = cmd.Short + ".\n\nCMD is the main command: when it exits, the sandbox is completed or failed."
 	flags := cmd.Flags()
 	flags.StringVar(&req.Image, "image", "", "the image to start from (default: the setting defaults.image)")
+	flags.StringVar(&dockerfile, "dockerfile", "", "build this as the image NAME-image, from the files in its folder, and start from that")
 	flags.StringVar(&req.Engine, "engine", "", "the engine to run on (default: the setting defaults.engine)")
 	flags.StringVar(&req.Workspace, "workspace", "", "a host folder to share at /workspace; made if missing")
 	flags.BoolVar(&isolated, "isolated", false, "share no folder (the default)")

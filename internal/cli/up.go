@@ -77,12 +77,12 @@ func (a *app) upCommand() *cobra.Command {
 		cmd    *cobra.Command
 		detach bool
 	)
-	cmd = a.creatingCommand("up", "Make a sandbox if it is missing, start or wake it, and attach to it", func(ctx context.Context, req api.CreateRequest) error {
+	cmd = a.creatingCommand("up NAME [-- CMD...]", "Make a sandbox if it is missing, start or wake it, and attach to it", func(ctx context.Context, req api.CreateRequest, create creator) error {
 		began, c := time.Now(), a.host()
 		s, err := c.Get(ctx, req.Name)
 		if api.IsCode(err, api.CodeNotFound) || s.State == api.Deleted {
 			req.Start = new(true)
-			if s, err = a.create(ctx, req); api.IsCode(err, api.CodeExists) {
+			if s, err = create(ctx, req); api.IsCode(err, api.CodeExists) {
 				// Another command has just made it.
 				s, err = c.Get(ctx, req.Name)
 			}

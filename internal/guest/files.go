@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -59,7 +60,10 @@ func serveFiles(st *link.Stream, req *link.Files, reply *link.Reply) (err error)
 		return c.pack()
 	case link.FileUnpack:
 		defer widen()()
-		tally, err := tree.Unpack(c.input(), c.path, tree.Options{Top: string(req.Top), Owner: c.owner, Trusted: true, Umask: new(fs.FileMode(umask))})
+		tally, err := tree.Unpack(c.input(), c.path, tree.Options{
+			Top: string(req.Top), Owner: c.owner, Trusted: true, Umask: new(fs.FileMode(umask)),
+			KeepOwners: req.ForImage && req.User == "", Merge: req.ForImage,
+		})
 		reply.Tally = new(link.Tally(tally))
 		return err
 	case link.FileWrite:
@@ -262,5 +266,16 @@ func (c *fileCall) pack() error {
 		return err
 	}
 	defer func() { _ = source.Close() }()
+	if c.ForImage && c.path == "/" {
+		source.Choose = chooseImageFiles
+	}
 	return source.Pack(c.begin())
+}
+
+// chooseImageFiles leaves out what every boot mounts.
+func chooseImageFiles(name string) tree.Choice {
+	if slices.Contains([]string{"/dev", "/proc", "/sys", link.StateDisk}, "/"+name) {
+		return tree.Skip
+	}
+	return tree.Take
 }

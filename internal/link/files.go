@@ -43,6 +43,9 @@ type Files struct {
 	// Top has an unpack place the tar's one tree of that name as cp would. Without
 	// it, Path is a folder to extract into.
 	Top []byte `json:"top,omitempty"`
+	// ForImage is for a step of a build. A pack of / leaves out what is no part of an image. An unpack
+	// keeps the tar's owners unless there is a User, and merges as tree.Options.Merge says.
+	ForImage bool `json:"for_image,omitempty"`
 }
 
 // Entry describes a file.

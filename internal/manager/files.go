@@ -41,9 +41,13 @@ func (m *Manager) Files(ctx context.Context, ref string, req link.Files, actor s
 	if err != nil {
 		return nil, err
 	}
-	c := &FileCall{ctx: ctx, sandbox: m.recordOf(s).Name, stream: openCall(ctx, session, link.Request{Files: &req})}
+	return openFiles(ctx, session, m.recordOf(s).Name, req), nil
+}
+
+func openFiles(ctx context.Context, session *link.Session, sandbox string, req link.Files) *FileCall {
+	c := &FileCall{ctx: ctx, sandbox: sandbox, stream: openCall(ctx, session, link.Request{Files: &req})}
 	context.AfterFunc(ctx, c.stream.Close)
-	return c, nil
+	return c
 }
 
 // Finish sends input, if there is any, and returns the guest's reply. That may come

@@ -126,6 +126,11 @@ func (op *operation) enter(state api.State) { op.move(state, op.cause, "") }
 // back. Those that facts cannot give back are.
 func (op *operation) move(to api.State, why cause, problem string) {
 	m, s := op.manager, op.sandbox
+	if op.current().Builder {
+		// Only a crash moves one, and only its build is to hear of that.
+		op.edit(func(r *store.Sandbox) { r.Reason = why.reason })
+		return
+	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	record := m.recordOf(s)

@@ -14,6 +14,9 @@ import (
 // TakeOver makes this the store's host. It adopts the machines that an earlier
 // host left, and queues the settling of every sandbox whose record is not true.
 func (m *Manager) TakeOver() error {
+	if err := m.clearBuilders(); err != nil {
+		return err
+	}
 	for _, s := range m.all() {
 		if m.recordOf(s).State == api.Deleted {
 			continue
@@ -95,6 +98,7 @@ func (op *operation) recover(machine engine.Machine, settled chan<- struct{}) er
 // no host. Nothing can be changed afterwards.
 func (m *Manager) Observe() {
 	m.closing, m.sizes.observing = true, true
+	m.unlistBuilders()
 	for _, s := range m.sandboxes {
 		if r := &s.record; r.State != api.Deleted {
 			r.State, r.Reason = recovered(*r, m.Engine.Facts(s.id))

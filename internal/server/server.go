@@ -53,6 +53,7 @@ func New(m *manager.Manager, host Host) http.Handler {
 	s.routeNetwork()
 	s.routeHost()
 	s.routeImages()
+	s.routeBuilds()
 	s.routeSecrets()
 	s.routeAccounts()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {

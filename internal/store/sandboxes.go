@@ -19,6 +19,8 @@ type Sandbox struct {
 	Origin api.State `json:"origin"` // the last resting state
 	Reason string    `json:"reason"`
 	Error  string    `json:"error,omitempty"`
+	// Builder marks one that serves a step of a build. It does not outlive its host.
+	Builder bool `json:"builder,omitempty"`
 
 	Image      string            `json:"image"`
 	ImageBuild string            `json:"image_build,omitempty"` // empty until it has a disk

@@ -14,6 +14,7 @@ import (
 type folders struct {
 	open  []*folder
 	owner *Owner // of the next that are made
+	merge bool   // as in Options
 }
 
 type folder struct {
@@ -27,8 +28,8 @@ type folder struct {
 	users atomic.Int32
 }
 
-func newFolders(root *Folder) *folders {
-	f := new(folders)
+func newFolders(root *Folder, merge bool) *folders {
+	f := &folders{merge: merge}
 	f.push(root, "")
 	return f
 }
@@ -40,6 +41,15 @@ func (f *folders) push(dir *Folder, name string) {
 
 func (f *folders) root() *folder { return f.open[0] }
 func (f *folders) last() *folder { return f.open[len(f.open)-1] }
+
+// path returns a way to the last folder.
+func (f *folders) path() string {
+	path := f.root().Name()
+	for _, dir := range f.open[1:] {
+		path += "/" + dir.name
+	}
+	return path
+}
 
 // enter returns the folder at steps, making what is missing.
 func (f *folders) enter(steps []string) (*folder, error) {
@@ -70,6 +80,12 @@ func (f *folders) descend(name string) error {
 	info, err := parent.Lstat(name)
 	if err != nil {
 		return err
+	} else if f.merge && info.Mode().Type() == fs.ModeSymlink {
+		dir, err := OpenFolder(f.path() + "/" + name)
+		if err == nil {
+			f.push(dir, name)
+		}
+		return err
 	} else if !info.IsDir() {
 		return syscall.ENOTDIR
 	}
@@ -94,6 +110,11 @@ func (f *folders) make(steps []string, mode fs.FileMode, modified time.Time) err
 		return err
 	}
 	dir.mode, dir.modified = &mode, modified
+	if f.merge && f.owner != nil {
+		if err := dir.self.Chown(f.owner.UID, f.owner.GID); err != nil {
+			return err
+		}
+	}
 	if mode&0o055 != 0o055 {
 		// What is private is so from the start.
 		return dir.self.Chmod(mode | 0o700)

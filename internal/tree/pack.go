@@ -39,9 +39,23 @@ func Top(source string) string {
 
 // Source is a file, link or folder that is ready to be packed.
 type Source struct {
+	// Choose, if set, is asked about each entry before it is read, by its path below the top.
+	Choose func(name string) Choice
+
 	parent    *Folder
 	name, top string
 }
+
+// Choice says whether an entry is packed.
+type Choice int
+
+// The choices.
+const (
+	Take Choice = iota
+	Skip
+	// Search leaves the entry itself out, but asks about what it holds.
+	Search
+)
 
 // Open finds source. If that is a link, it is copied as one unless follow is set.
 func Open(source string, follow bool) (*Source, error) {
@@ -69,7 +83,7 @@ func (s *Source) Close() error { return s.parent.Close() }
 // Pack writes the source as a tar. It leaves out sockets, which a tar cannot hold.
 func (s *Source) Pack(w io.Writer) error {
 	buffered := bufio.NewWriterSize(w, bufferSize)
-	p := &packer{tar: tar.NewWriter(buffered), linked: map[inode]string{}}
+	p := &packer{tar: tar.NewWriter(buffered), linked: map[inode]string{}, choose: s.Choose}
 	if err := p.add(s.parent, look(s.parent, s.name), s.top, 0); err != nil {
 		return err
 	}
@@ -93,6 +107,15 @@ type packer struct {
 	buf buffer
 	// linked holds the first name of each file that has several.
 	linked map[inode]string
+	choose func(name string) Choice
+}
+
+// choice takes a name as the tar has it.
+func (p *packer) choice(as string) Choice {
+	if _, name, _ := strings.Cut(strings.TrimSuffix(as, "/"), "/"); p.choose != nil && name != "" {
+		return p.choose(name)
+	}
+	return Take
 }
 
 // found is what can be learned of an entry before its turn comes.
@@ -193,9 +216,19 @@ func (p *packer) addFolder(parent *Folder, name string, header *tar.Header, dept
 	if err != nil {
 		return about(header.Name, err)
 	}
-	if err := p.tar.WriteHeader(header); err != nil {
-		return err
+	if p.choice(header.Name) == Take {
+		if err := p.tar.WriteHeader(header); err != nil {
+			return err
+		}
 	}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		choice := p.choice(header.Name + name)
+		if choice != Search {
+			return choice == Skip
+		}
+		info, err := dir.Lstat(name)
+		return err != nil || !info.IsDir()
+	})
 	// Each folder on the way down holds a batch, so deep ones get small batches.
 	for batch := range slices.Chunk(names, max(1, workers*ahead/max(1, depth/4))) {
 		for _, child := range lookAtAll(dir, batch) {

@@ -27,6 +27,9 @@ type Options struct {
 	KeepOwners bool
 	// Trusted keeps setuid and setgid, and lets the destination itself be a link.
 	Trusted bool
+	// Merge lays a tar over a file system that is its sender's to change: a link to a folder is
+	// taken for that folder, wherever it is, and a folder that exists gets its entry's owner.
+	Merge bool
 	// Umask is as in File.
 	Umask *fs.FileMode
 }
@@ -45,7 +48,7 @@ type unpacker struct {
 }
 
 // Unpack makes what the tar holds at dest. Whatever the tar says, it changes nothing
-// outside dest, and follows no link inside it.
+// outside dest and follows no link inside it, unless it is to Merge.
 func Unpack(r io.Reader, dest string, opts Options) (Tally, error) {
 	u := &unpacker{Options: opts, crew: newCrew()}
 	// A large read passes this buffer by.
@@ -123,7 +126,7 @@ func (u *unpacker) place(dest string, topIsFolder bool) error {
 	}
 	root, err := OpenFolder(dir)
 	if err == nil {
-		u.folders = newFolders(root)
+		u.folders = newFolders(root, u.Merge)
 	}
 	return err
 }
