@@ -74,6 +74,14 @@ func text(file string) string {
 	return string(data)
 }
 
+// Names returns the agents' names.
+func Names() (names []string) {
+	for _, a := range All() {
+		names = append(names, a.Name)
+	}
+	return names
+}
+
 // Named returns an agent, if there is one of that name.
 func Named(name string) (Agent, bool) {
 	i := slices.IndexFunc(All(), func(a Agent) bool { return a.Name == name })

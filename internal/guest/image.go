@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -36,7 +37,11 @@ func setUpImage(shared bool) {
 		err = errors.Join(err, makeFolder(img.Workdir, own))
 	}
 	for _, folder := range img.State {
-		err = errors.Join(err, makeFolder(folder, own), mountState(folder))
+		shown := folder
+		if rest, inHome := strings.CutPrefix(folder, "~/"); inHome {
+			shown = filepath.Join(who.home, rest)
+		}
+		err = errors.Join(err, makeFolder(shown, own), mountState(shown, onStateDisk(folder)))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)
@@ -54,10 +59,14 @@ func makeFolder(dir string, made func(string) error) error {
 	return made(dir)
 }
 
+// onStateDisk returns where a state folder is kept, which is the same whatever its user is called.
+func onStateDisk(folder string) string {
+	return filepath.Join(link.StateDisk, strings.Replace(folder, "~/", "home/", 1))
+}
+
 // mountState shows a folder of the state disk in the place of one of the root disk. The
 // first time, it starts as a copy of that one.
-func mountState(folder string) error {
-	kept := filepath.Join(link.StateDisk, folder)
+func mountState(folder, kept string) error {
 	if _, err := os.Lstat(kept); err != nil {
 		draft := filepath.Join(link.StateDisk, ".draft")
 		if err := errors.Join(os.RemoveAll(draft), os.MkdirAll(filepath.Dir(kept), 0o755), copyOwned(folder, draft)); err != nil {

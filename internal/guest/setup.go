@@ -49,6 +49,9 @@ func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 	if err := fit(s.Fittings, certificates); err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)
 	}
+	if err := agentFiles.keep(s.AgentFiles); err != nil {
+		fmt.Fprintln(os.Stderr, "lull-guest:", err)
+	}
 	if len(s.Main) > 0 && g.main == nil {
 		g.main = g.startMain(s.Main)
 	}

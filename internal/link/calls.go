@@ -71,6 +71,8 @@ type Setup struct {
 	// Main is started, writing to the console, unless this boot has started it.
 	Main  []string `json:"main,omitempty"`
 	Image Image    `json:"image,omitzero"`
+	// AgentFiles are put right if they differ. One that is no longer among them is removed.
+	AgentFiles []AgentFile `json:"agent_files,omitempty"`
 	// Share is set if there is a shared folder. A boot heeds only the first.
 	Share *Share `json:"share,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"lull/api"
 	"lull/internal/agent"
@@ -21,6 +22,7 @@ func (m *Manager) Agents() (all []api.Agent) {
 		v.Logins = slices.DeleteFunc(a.Providers(), func(name string) bool { return !a.Fits(api.Account{Provider: name, Kind: api.AccountLogin}) })
 		v.Accounts, v.Account = a.Fitting(accounts)
 		_, v.Ready = m.Images.Current(a.Name)
+		_, v.Skipped = m.carry(a)
 		all = append(all, v)
 	}
 	return all
@@ -37,24 +39,56 @@ func (m *Manager) agentOf(r store.Sandbox) (agent.Agent, bool) {
 
 // chooseImage sets a new sandbox's image, and the memory that goes with that.
 func (m *Manager) chooseImage(r *store.Sandbox, req api.CreateRequest) (err error) {
-	r.MemoryMiB = m.Settings.Int(settings.LabMemoryMiB)
-	r.Image, err = image.CleanName(cmp.Or(req.Image, m.Settings.Text(settings.DefaultImage)))
-	return err
+	if req.Rebuild && req.UseCurrent != nil && *req.UseCurrent {
+		return invalid("--rebuild and --use-current exclude each other").WithHint("give only one")
+	}
+	name := cmp.Or(req.Image, m.Settings.Text(settings.DefaultImage))
+	switch _, known := agent.Named(req.Agent); {
+	case req.Agent == "" && req.Base == "":
+	case req.Agent == "":
+		return invalid("a base is for an agent").WithHint("add --agent %s, or use --image in place of --base", agent.All()[0].Name)
+	case !known:
+		return invalid("there is no agent %.60q; there are %s", req.Agent, strings.Join(agent.Names(), ", ")).WithHint("--agent %s", agent.All()[0].Name)
+	case req.Image != "":
+		return invalid("an image and an agent exclude each other").WithHint("to install the agent on that image, use --base in place of --image")
+	default:
+		name = req.Agent + "+" + cmp.Or(req.Base, image.Lab)
+	}
+	if r.Image, err = settings.ImageName(name); err != nil {
+		return err
+	}
+	var madeFrom string
+	if a, ok := m.agentOf(*r); ok {
+		madeFrom = a.Name
+	} else if m.imageOf(*r).Baked != "" {
+		madeFrom = image.Lab
+	}
+	r.MemoryMiB = m.Settings.MemoryMiB(r.Image, madeFrom)
+	return nil
 }
 
 // admitAgent fills in a new sandbox's account, and refuses one that its agent could not work in.
 // Nothing has been made yet.
-func (m *Manager) admitAgent(_ context.Context, r store.Sandbox, req api.CreateRequest) (access api.Access, err error) {
-	if a, ok := m.agentOf(r); ok {
-		if req.Account, err = m.accountFor(a, req); err != nil {
-			return access, err
-		}
+func (m *Manager) admitAgent(ctx context.Context, r store.Sandbox, req api.CreateRequest) (access api.Access, err error) {
+	a, ok := m.agentOf(r)
+	if !ok {
+		return m.vault.ForNewSandbox(req.Access)
 	}
-	return m.vault.ForNewSandbox(req.Access)
+	// Nobody should answer a question, or wait for a build, only to be refused.
+	if _, base, _ := agent.OfImage(r.Image); base != "" {
+		err = m.checkBase(a, base)
+	}
+	if err = cmp.Or(err, m.checkNameFree(r.Name)); err != nil {
+		return access, err
+	}
+	if req.Account, err = m.accountFor(a, req); err != nil {
+		return access, err
+	}
+	if access, err = m.vault.ForNewSandbox(req.Access); err != nil {
+		return access, err
+	}
+	return access, m.settleAge(ctx, r.Image, req.AgentChoice)
 }
-
-// recipe returns the way to make an agent image, or nil if name is not one.
-func (m *Manager) recipe(string) image.Maker { return nil }
 
 // modelHosts returns the hosts that a sandbox's agent talks to.
 func (m *Manager) modelHosts(r store.Sandbox) []policy.Rule {

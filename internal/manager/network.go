@@ -130,14 +130,17 @@ func (m *Manager) Network(ref string) (api.Network, error) {
 	if err != nil {
 		return api.Network{}, err
 	}
-	r := m.recordOf(s)
+	return m.describeNetwork(m.recordOf(s)), nil
+}
+
+func (m *Manager) describeNetwork(r store.Sandbox) api.Network {
 	p := m.policyOf(r)
 	v := api.Network{
 		Mode: modeOf(p.Rules), Allow: policy.Texts(p.Allow), Deny: policy.Texts(p.Deny), Private: map[string][]string{},
 		Models: []string{}, ReadOnly: []string{},
 	}
 	if v.Mode != api.NetworkNone {
-		v.Models = policy.Texts(p.Models)
+		v.Models = slices.Compact(slices.Sorted(slices.Values(policy.Texts(p.Models))))
 	}
 	if v.Mode == api.NetworkStandard {
 		v.ReadOnly = slices.Compact(slices.Sorted(slices.Values(policy.Texts(p.ReadOnlyHosts()))))
@@ -153,7 +156,7 @@ func (m *Manager) Network(ref string) (api.Network, error) {
 			v.Private[rule.String()] = append(v.Private[rule.String()], addr.String())
 		}
 	}
-	return v, nil
+	return v
 }
 
 func modeOf(rules policy.Rules) api.NetworkMode { return cmp.Or(rules.Mode, api.NetworkNone) }
@@ -176,7 +179,7 @@ func (m *Manager) ChangeNetwork(ctx context.Context, ref string, req api.Network
 	if err != nil {
 		return api.Network{}, err
 	}
-	m.rewire(s)
+	m.networkChanged(s)
 	return m.Network(s.id)
 }
 

@@ -29,6 +29,9 @@ func (op *operation) setUp() error {
 		setup.Image.State = build.Agent.State
 	}
 	trust := op.manager.fit(setup)
+	if build.Agent != nil {
+		setup.AgentFiles = op.manager.agentFiles(r, setup)
+	}
 	// A first boot is sure to want the certificates.
 	for wanted := r.Boots == 1 && r.State == api.Starting; ; wanted = true {
 		var input []byte

@@ -16,6 +16,7 @@ import (
 
 	"lull/api"
 	"lull/internal/fittings"
+	"lull/internal/image"
 	"lull/internal/policy"
 	"lull/internal/registries"
 	"lull/internal/store"
@@ -39,6 +40,8 @@ const (
 	OpenLinks      = "bridges.open_links"
 	Clipboard      = "bridges.clipboard"
 	Registries     = "network.registries"
+	AgentMaxAge    = "agents.max_age"
+	AgentPrompts   = "agents.permission_prompts"
 )
 
 // IdleTimeoutVariable overrides IdleTimeout for the host that it is set for.
@@ -58,13 +61,12 @@ type definition struct {
 }
 
 var definitions = []definition{
-	{DefaultImage, "lab", "the image of a new sandbox", oneOf("lab")},
+	{DefaultImage, "lab", "the image of a new sandbox", ImageName},
 	{DefaultEngine, "gvisor", "the engine of a new sandbox", oneOf("gvisor")},
 	{DefaultCPUs, "2", "the CPU limit of a new sandbox", between(1, MaxCPUs)},
 	{DefaultNetwork, string(api.NetworkStandard), "what a new sandbox may reach: none, locked, standard or open", networkMode},
 	{PreviewPort, "0", "the host's port for preview addresses; 0 picks one, and keeps it", between(0, 65535)},
 	{ProjectsDir, "~/lull-workspaces", "where `lull new` makes each sandbox's folder", folder},
-	{LabMemoryMiB, "1024", "the memory limit of a new lab sandbox", mebibytes},
 	{IdleTimeout, "5m", "how long the host stays with nothing to do; 0 is for ever", duration},
 	{BootLogsKept, "5", "how many boots and wakes `lull console` keeps", between(1, 50)},
 	{CaptureEvery, "5m", "how often a changed screen is saved; 0 is only before a doze", duration},
@@ -73,7 +75,13 @@ var definitions = []definition{
 	{OpenLinks, "true", "whether a sandbox may open links in the host's browser", boolean},
 	{Clipboard, "true", "whether a sandbox may copy to the clipboard", boolean},
 	{Registries, "", "package registries beside those that are learned: URLs or rules, with commas", registryList},
+	{AgentMaxAge, "30d", "the age at which an agent image is out of date, or never", duration},
+	{AgentPrompts, "false", "whether an agent asks before it acts, from the next start or wake", boolean},
+	memoryDefinition(image.Lab),
 }
+
+// listed returns the settings that are shown even if they are not set.
+var listed = sync.OnceValue(func() []definition { return slices.Concat(definitions, agentDefinitions()) })
 
 // Settings is one store's configuration.
 type Settings struct {
@@ -95,11 +103,12 @@ func Load(s *store.Store) (*Settings, error) {
 }
 
 func define(key string) (definition, error) {
-	i := slices.IndexFunc(definitions, func(d definition) bool { return d.key == key })
-	if i < 0 {
-		return definition{}, api.Errorf(api.CodeNotFound, "there is no setting %q", key).WithHint("lull config ls")
+	if i := slices.IndexFunc(listed(), func(d definition) bool { return d.key == key }); i >= 0 {
+		return listed()[i], nil
+	} else if d, ok := defineMemory(key); ok {
+		return d, nil
 	}
-	return definitions[i], nil
+	return definition{}, api.Errorf(api.CodeNotFound, "there is no setting %q", key).WithHint("lull config ls")
 }
 
 // Get returns one setting.
@@ -107,20 +116,25 @@ func (s *Settings) Get(key string) (api.Setting, error) {
 	d, err := define(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	value, set := s.values[key]
+	value, set := s.values[d.key]
 	if override := os.Getenv(IdleTimeoutVariable); key == IdleTimeout && override != "" {
 		value = override
 	} else if !set {
 		value = d.fallback
 	}
-	return api.Setting{Key: key, Value: value, Default: d.fallback, About: d.about}, err
+	return api.Setting{Key: d.key, Value: value, Default: d.fallback, About: d.about}, err
 }
 
 // All returns every setting.
 func (s *Settings) All() []api.Setting {
-	all := make([]api.Setting, len(definitions))
-	for i, d := range definitions {
-		all[i], _ = s.Get(d.key)
+	var keys []string
+	for _, d := range listed() {
+		keys = append(keys, d.key)
+	}
+	keys = append(keys, s.otherKeys(keys)...)
+	all := make([]api.Setting, len(keys))
+	for i, key := range keys {
+		all[i], _ = s.Get(key)
 	}
 	return all
 }
@@ -136,10 +150,10 @@ func (s *Settings) Set(key, value string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.store.PutSetting(key, value); err != nil {
+	if err := s.store.PutSetting(d.key, value); err != nil {
 		return err
 	}
-	s.values[key] = value
+	s.values[d.key] = value
 	return nil
 }
 

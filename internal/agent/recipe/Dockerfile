@@ -1,32 +1,21 @@
-ARG LAB
-ARG BASE
+ARG LULL_LAB
+ARG LULL_BASE
 
 # Node and npm are fetched in lab, since a base may have nothing to fetch them with.
-FROM $LAB AS node
-ARG FETCH_NODE
-ARG NODE_MAJOR
-ARG MONTH
-RUN python3 -c "$FETCH_NODE"
+FROM $LULL_LAB AS node
+ARG LULL_FETCH_NODE LULL_NODE LULL_MONTH
+RUN python3 -c "$LULL_FETCH_NODE"
 
-# Nothing of the agent's is named before it must be, so that agents share these steps.
-FROM $BASE
+# Nothing of an agent's own is declared before it must be, so that agents share these steps.
+FROM $LULL_BASE
 USER root
-SHELL ["/bin/sh", "-c"]
-ARG ADD_TOOLS
-RUN eval "$ADD_TOOLS"
+SHELL ["/bin/sh", "-ec"]
+ARG LULL_ADD_TOOLS
+RUN eval "$LULL_ADD_TOOLS"
 COPY --from=node /opt/lull/node /opt/lull/node
-ARG ADD_USER
-ARG USER_NAME
-RUN eval "$ADD_USER"
-
-ARG ADD_AGENT
-ARG PACKAGE
-ARG COMMAND
-ARG NATIVE
-ARG LAUNCH
-ARG LINKS
-ARG OWN_FILES
-ARG ATTEMPT
-RUN eval "$ADD_AGENT"
+ARG LULL_ADD_USER LULL_USER
+RUN eval "$LULL_ADD_USER"
+ARG LULL_ADD_AGENT LULL_PACKAGE LULL_COMMAND LULL_NATIVE LULL_LAUNCH LULL_LINKS LULL_KEPT LULL_ATTEMPT
+RUN eval "$LULL_ADD_AGENT"
 USER 1000
 WORKDIR /workspace
