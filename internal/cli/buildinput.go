@@ -131,16 +131,22 @@ func (in *buildInput) choose(name string) tree.Choice {
 		return tree.Take
 	}
 	for _, pattern := range in.ignored.Patterns() {
-		// An exception may lie inside if the two agree up to its first wildcard.
-		fixed := pattern.String()
-		if i := strings.IndexAny(fixed, `*?[\`); i >= 0 && strings.Contains(fixed, "/") || strings.Contains(fixed, "**") {
-			if fixed = fixed[:i]; pattern.Exclusion() && strings.HasPrefix(name, fixed) {
-				return tree.Search
-			}
-		}
-		if pattern.Exclusion() && strings.HasPrefix(fixed, name+"/") {
+		if pattern.Exclusion() && mayMatchUnder(pattern.String(), name) {
 			return tree.Search
 		}
 	}
 	return tree.Skip
+}
+
+// mayMatchUnder reports whether a pattern could match something in the folder dir.
+func mayMatchUnder(pattern, dir string) bool {
+	parts := strings.Split(pattern, "/")
+	for i, name := range strings.Split(dir, "/") {
+		if strings.Contains(parts[i], "**") {
+			return true
+		} else if ok, _ := filepath.Match(parts[i], name); !ok || i == len(parts)-1 {
+			return false
+		}
+	}
+	return true
 }

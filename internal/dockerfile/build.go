@@ -34,8 +34,9 @@ type Sandbox interface {
 type Options struct {
 	Library *image.Library
 	Job     *image.Job
-	// Start boots a sandbox on a recorded step.
-	Start func(ctx context.Context, on store.Image) (Sandbox, error)
+	// Start boots a sandbox on a recorded step. One that is not for commands has no network, and
+	// starts with exactly the step's files.
+	Start func(ctx context.Context, on store.Image, forCommands bool) (Sandbox, error)
 	// Tell gets each step and its output.
 	Tell func(api.BuildEvent)
 
@@ -63,7 +64,7 @@ type build struct {
 // whenever its layers and configuration are.
 func Build(ctx context.Context, f *File, opts Options) (store.Image, error) {
 	b := &build{Options: opts, results: map[*plan]store.Image{}}
-	plans, err := planTarget(f, opts, func(name string) (store.Image, error) { return b.fetch(ctx, name) })
+	plans, err := planTarget(ctx, f, opts, func(name string) (store.Image, error) { return b.fetch(ctx, name) })
 	if err != nil {
 		return store.Image{}, err
 	}
@@ -162,7 +163,7 @@ func (b *build) step(ctx context.Context, parent store.Image, s step) (store.Ima
 	}
 	b.Job.Progress(title)
 	b.Tell(api.BuildEvent{Step: title, Line: s.line})
-	sandbox, err := b.Start(ctx, parent)
+	sandbox, err := b.Start(ctx, parent, s.name == "RUN")
 	if err != nil {
 		return parent, err
 	}

@@ -32,7 +32,7 @@ type node struct {
 	modified     time.Time
 	target       string
 	offset, size int64
-	sum          [sha256.Size]byte
+	sum          []byte // of what it holds; a folder has none until it is asked for
 	children     map[string]*node
 }
 
@@ -73,7 +73,7 @@ func ReadContext(r io.Reader, spool *os.File) (*Context, error) {
 			} else if err != nil {
 				return nil, err
 			}
-			n.kind, n.offset, n.size, n.sum = tar.TypeReg, offset, header.Size, [sha256.Size]byte(hash.Sum(nil))
+			n.kind, n.offset, n.size, n.sum = tar.TypeReg, offset, header.Size, hash.Sum(nil)
 			offset += n.size
 		case tar.TypeLink:
 			if n = c.find(header.Linkname, false); n == nil || n.kind == tar.TypeDir {
@@ -167,32 +167,41 @@ func (c *Context) list(dir string) ([]string, error) {
 	return nil, nil
 }
 
-func (c *Context) open(name string) (entries, error) { return c.walk(name) }
-
-func (c *Context) walk(name string) (*walker, error) {
+func (c *Context) open(name string) (entries, error) {
 	n := c.find(name, true)
 	if n == nil {
-		return nil, api.Errorf(api.CodeNotFound, "there is no %.200q in the context", name[1:]).
-			WithHint("check that it is in the build's folder, is no link out of that, and is not in .dockerignore")
+		return nil, notInContext(name)
 	}
 	return &walker{contents: c.contents, ahead: []named{{"top", n}}}, nil
+}
+
+func notInContext(name string) error {
+	return api.Errorf(api.CodeNotFound, "there is no %.200q in the context", name[1:]).
+		WithHint("check that it is in the build's folder, is no link out of that, and is not in .dockerignore")
 }
 
 // digest sums up the names, modes and contents, but not the times, of what is at paths.
 func (c *Context) digest(paths []string) (string, error) {
 	hash := sha256.New()
 	for _, name := range paths {
-		w, err := c.walk(name)
-		if err != nil {
-			return "", err
+		n := c.find(name, true)
+		if n == nil {
+			return "", notInContext(name)
 		}
-		_, _ = fmt.Fprintf(hash, "%q\n", name)
-		for len(w.ahead) > 0 {
-			n := w.pop()
-			_, _ = fmt.Fprintf(hash, "%q %c %o %q %x\n", n.name, n.kind, n.mode, n.target, n.sum)
-		}
+		n.describe(hash, name)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil)), nil
+}
+
+func (n *node) describe(w io.Writer, name string) {
+	if n.kind == tar.TypeDir && n.sum == nil {
+		hash := sha256.New()
+		for _, name := range n.names() {
+			n.children[name].describe(hash, name)
+		}
+		n.sum = hash.Sum(nil)
+	}
+	_, _ = fmt.Fprintf(w, "%q %c %o %q %x\n", name, n.kind, n.mode, n.target, n.sum)
 }
 
 type named struct {
@@ -207,20 +216,15 @@ type walker struct {
 	ahead    []named // the next is last
 }
 
-func (w *walker) pop() named {
+func (w *walker) Next() (*tar.Header, error) {
+	if len(w.ahead) == 0 {
+		return nil, io.EOF
+	}
 	n := w.ahead[len(w.ahead)-1]
 	w.ahead = w.ahead[:len(w.ahead)-1]
 	for _, name := range slices.Backward(n.names()) {
 		w.ahead = append(w.ahead, named{n.name + "/" + name, n.children[name]})
 	}
-	return n
-}
-
-func (w *walker) Next() (*tar.Header, error) {
-	if len(w.ahead) == 0 {
-		return nil, io.EOF
-	}
-	n := w.pop()
 	w.Reader = io.NewSectionReader(w.contents, n.offset, n.size)
 	return &tar.Header{Typeflag: n.kind, Name: n.name, Linkname: n.target, Size: n.size, Mode: n.mode, ModTime: n.modified}, nil
 }

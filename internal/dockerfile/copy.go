@@ -7,6 +7,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -16,9 +17,9 @@ import (
 
 // copying is a COPY or an ADD.
 type copying struct {
-	// Sources are paths in the context, or patterns in stage.
+	// Sources are patterns in the context, or in stage if that is set.
 	Sources []string
-	// Digest stands for what Sources hold in the context.
+	// Digest stands for what they match in the context.
 	Digest   string
 	Heredocs []heredoc
 	// Unpacks is set for an ADD, which takes a tar for the files in it.
@@ -37,7 +38,7 @@ func (p *planner) planCopy(pl *plan, in instruction, index int) (_ action, err e
 	to := p.word(in.words[last], scope...)
 	c := copying{Unpacks: in.name == "ADD", destination: destination{
 		Path: pl.resolve(to), IsFolder: strings.HasSuffix(to, "/") || path.Base(to) == ".",
-		Owner: p.word(in.flag("--chown"), scope...), Mode: p.word(in.flag("--chmod"), scope...),
+		Owner: ownerOf(p.word(in.flag("--chown"), scope...)), Mode: p.word(in.flag("--chmod"), scope...),
 	}}
 	if c.Mode != "" {
 		if c.chmod, err = mode.ParseWithUmask(c.Mode, 0); err != nil {
@@ -70,8 +71,9 @@ func (p *planner) planCopy(pl *plan, in instruction, index int) (_ action, err e
 		c.stage, err = p.origin(in, p.word(in.flag("--from"), pl.args, p.globals), index)
 		return c, err
 	}
-	if c.Sources, err = match(p.context, c.Sources); err == nil {
-		c.Digest, err = p.context.digest(c.Sources)
+	paths, err := match(p.ctx, p.context, c.Sources)
+	if err == nil {
+		c.Digest, err = p.context.digest(paths)
 	}
 	if err != nil {
 		return nil, in.blame(err)
@@ -79,20 +81,30 @@ func (p *planner) planCopy(pl *plan, in instruction, index int) (_ action, err e
 	return c, nil
 }
 
+// ownerOf returns a --chown as a guest takes it. There a number with no group would get its user's.
+func ownerOf(chown string) string {
+	chown = strings.TrimSuffix(chown, ":")
+	if _, err := strconv.Atoi(chown); err == nil {
+		return chown + ":" + chown
+	}
+	return chown
+}
+
 func (c copying) apply(ctx context.Context, b *build, sandbox Sandbox) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	from, paths := source(b.Context), c.Sources
+	from := source(b.Context)
 	if c.stage != nil {
-		other, err := b.Start(ctx, b.results[c.stage])
+		other, err := b.Start(ctx, b.results[c.stage], false)
 		if err != nil {
 			return err
 		}
 		defer other.Discard()
 		from = stageFiles{ctx, other}
-		if paths, err = match(from, paths); err != nil {
-			return err
-		}
+	}
+	paths, err := match(ctx, from, c.Sources)
+	if err != nil {
+		return err
 	}
 	c.IsFolder = c.IsFolder || len(paths)+len(c.Heredocs) > 1
 	for _, name := range paths {

@@ -2,6 +2,7 @@ package dockerfile
 
 import (
 	"cmp"
+	"context"
 	"path"
 	"runtime"
 	"slices"
@@ -15,6 +16,8 @@ import (
 const (
 	scratch  = "scratch"
 	platform = "linux/" + runtime.GOARCH
+	// maxLayers is how many a disk can stand on.
+	maxLayers = 200
 )
 
 var (
@@ -34,6 +37,7 @@ type plan struct {
 	// parent is what the stage starts from. An image has none.
 	parent *plan
 	steps  []step
+	layers int
 	config api.ImageConfig
 	args   variables
 	// ownCmd is set once the stage itself has given a CMD.
@@ -49,6 +53,7 @@ type step struct {
 // planner works out the stages that a target needs. It runs nothing.
 type planner struct {
 	expander
+	ctx     context.Context
 	file    *File
 	given   map[string]string
 	context *Context
@@ -61,8 +66,11 @@ type planner struct {
 }
 
 // planTarget returns the plans in order. The last is the target's.
-func planTarget(f *File, opts Options, fetch func(name string) (store.Image, error)) ([]*plan, error) {
-	p := &planner{expander: expander{escape: f.escape}, file: f, given: opts.Args, context: opts.Context, fetch: fetch, globals: platformArgs, stages: map[int]*plan{}}
+func planTarget(ctx context.Context, f *File, opts Options, fetch func(name string) (store.Image, error)) ([]*plan, error) {
+	p := &planner{
+		expander: expander{escape: f.escape}, ctx: ctx, file: f, given: opts.Args, context: opts.Context, fetch: fetch,
+		globals: platformArgs, stages: map[int]*plan{},
+	}
 	target := len(f.stages) - 1
 	if opts.Target != "" {
 		if target = f.stageNamed(opts.Target); target < 0 {
@@ -96,7 +104,7 @@ func (p *planner) stage(index int) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	pl := &plan{base: parent.base, parent: parent, config: parent.config, args: parent.args}
+	pl := &plan{base: parent.base, parent: parent, config: parent.config, args: parent.args, layers: parent.layers}
 	for _, in := range s.body {
 		action, err := p.apply(pl, in, index)
 		if p.err != nil && err == nil {
@@ -104,8 +112,11 @@ func (p *planner) stage(index int) (*plan, error) {
 		}
 		if err != nil {
 			return nil, err
-		} else if action != nil {
-			pl.steps = append(pl.steps, step{in, action})
+		} else if action == nil {
+			continue
+		}
+		if pl.steps, pl.layers = append(pl.steps, step{in, action}), pl.layers+1; pl.layers > maxLayers {
+			return nil, in.refuse("the image would have over %d layers", maxLayers).WithHint("join some RUNs with &&")
 		}
 	}
 	p.stages[index], p.order = pl, append(p.order, pl)
@@ -135,7 +146,7 @@ func (p *planner) origin(in instruction, name string, before int) (*plan, error)
 			return nil, in.blame(err)
 		}
 	}
-	image.config, p.order = image.base.Config, append(p.order, image)
+	image.config, image.layers, p.order = image.base.Config, max(1, len(image.base.Layers)), append(p.order, image)
 	return image, nil
 }
 

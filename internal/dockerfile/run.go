@@ -3,7 +3,6 @@ package dockerfile
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -103,7 +102,11 @@ func (r run) apply(ctx context.Context, b *build, sandbox Sandbox) error {
 	failure := api.Errorf(api.CodeRefused, "it exited with code %d", code).WithHint("fix that line and build again; the steps before it are cached")
 	if refused := sandbox.Refused(ctx); len(refused) > 0 {
 		failure.Message += ", and the network refused it " + strings.Join(refused, ", ")
-		failure.Hint = fmt.Sprintf("if it needs that, add: --allow '%s'", strings.Join(refused, ","))
+		rules := strings.Join(refused, ",")
+		if strings.ContainsAny(rules, "*[") {
+			rules = "'" + rules + "'"
+		}
+		failure.Hint = "if it needs that, add: --allow " + rules
 	}
 	if last := out.last(); last != "" {
 		failure.Message += "; its last output:\n" + last

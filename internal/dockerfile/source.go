@@ -3,6 +3,7 @@ package dockerfile
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -30,7 +31,7 @@ type entries interface {
 const wildcards = `*?[`
 
 // match returns the paths that patterns stand for. One with no wildcard stands for itself.
-func match(from source, patterns []string) (paths []string, err error) {
+func match(ctx context.Context, from source, patterns []string) (paths []string, err error) {
 	for _, pattern := range patterns {
 		if !strings.ContainsAny(pattern, wildcards) {
 			paths = append(paths, pattern)
@@ -38,8 +39,8 @@ func match(from source, patterns []string) (paths []string, err error) {
 		}
 		found := []string{"/"}
 		for part := range strings.SplitSeq(pattern[1:], "/") {
-			if found, err = matchIn(from, found, part); err != nil {
-				return nil, err
+			if found, err = matchIn(from, found, part); err != nil || ctx.Err() != nil {
+				return nil, cmp.Or(err, context.Cause(ctx))
 			}
 		}
 		if paths = append(paths, found...); len(paths) > api.MaxContextFiles {

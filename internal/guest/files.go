@@ -272,8 +272,13 @@ func (c *fileCall) pack() error {
 	return source.Pack(c.begin())
 }
 
-// chooseImageFiles leaves out what every boot mounts.
+// chooseImageFiles leaves out what every boot adds.
 func chooseImageFiles(name string) tree.Choice {
+	if "/"+name == workspace {
+		if entries, _ := os.ReadDir(workspace); len(entries) == 0 {
+			return tree.Skip
+		}
+	}
 	if slices.Contains([]string{"/dev", "/proc", "/sys", link.StateDisk}, "/"+name) {
 		return tree.Skip
 	}

@@ -36,16 +36,34 @@ func (m *Manager) NewBuild(ctx context.Context, req api.BuildRequest, files io.R
 		return nil, explain("build "+name, err, "lull doctor")
 	}
 	return func(tell func(api.BuildEvent)) (api.Image, error) {
-		built, err := m.Images.Make(ctx, name, func(ctx context.Context, job *image.Job) (store.Image, error) {
-			opts.Job, opts.Tell = job, tell
+		built, err := m.runBuild(ctx, name, file, opts, tell)
+		return image.Describe(built), err
+	}, nil
+}
+
+// runBuild calls tell from outside the job, so that a caller who has stopped reading cannot keep that from ending.
+func (m *Manager) runBuild(ctx context.Context, name string, file *dockerfile.File, opts dockerfile.Options, tell func(api.BuildEvent)) (built store.Image, err error) {
+	events := make(chan api.BuildEvent)
+	go func() {
+		defer close(events)
+		built, err = m.Images.Make(ctx, name, func(ctx context.Context, job *image.Job) (store.Image, error) {
+			opts.Job, opts.Tell = job, func(event api.BuildEvent) {
+				select {
+				case events <- event:
+				case <-ctx.Done():
+				}
+			}
 			built, err := dockerfile.Build(ctx, file, opts)
 			if current, _ := m.Images.Current(name); err == nil && current.Source == built.Source {
 				return current, nil
 			}
 			return built, err
 		})
-		return image.Describe(built), err
-	}, nil
+	}()
+	for event := range events {
+		tell(event)
+	}
+	return built, err
 }
 
 // buildRecipe runs a Dockerfile of Lull's own, which reads no files, and returns the result unrecorded.
@@ -55,7 +73,12 @@ func (m *Manager) buildRecipe(ctx context.Context, job *image.Job, text string, 
 		return store.Image{}, err
 	}
 	opts.Job, opts.Tell = job, func(api.BuildEvent) {}
-	return dockerfile.Build(ctx, file, opts)
+	built, err := dockerfile.Build(ctx, file, opts)
+	if api.IsCode(err, api.CodeRefused) {
+		// Neither the Dockerfile nor its network is the user's to change.
+		err = api.AsError(err).WithHint("check that this machine can install packages, and run the command again")
+	}
+	return built, err
 }
 
 // checkCreate refuses a sandbox that could not be made, whatever its image holds.
@@ -85,8 +108,8 @@ func (m *Manager) prepareBuild(ctx context.Context, req api.BuildRequest) (*dock
 	like.Network, err = m.firstRules(ctx, api.CreateRequest{Network: req.Network, Allow: req.Allow, Deny: req.Deny})
 	return file, dockerfile.Options{
 		Library: m.Images, Args: req.Args, Target: req.Target, NoCache: req.NoCache,
-		Start: func(ctx context.Context, on store.Image) (dockerfile.Sandbox, error) {
-			return m.startBuilder(ctx, like, on)
+		Start: func(ctx context.Context, on store.Image, forCommands bool) (dockerfile.Sandbox, error) {
+			return m.startBuilder(ctx, like, on, forCommands)
 		},
 	}, err
 }

@@ -30,7 +30,7 @@ type builder struct {
 const builderName = "lull-build"
 
 // startBuilder boots a builder on a step, with the limits and network of r.
-func (m *Manager) startBuilder(ctx context.Context, r store.Sandbox, on store.Image) (dockerfile.Sandbox, error) {
+func (m *Manager) startBuilder(ctx context.Context, r store.Sandbox, on store.Image, forCommands bool) (dockerfile.Sandbox, error) {
 	r.ID = "builder_" + image.NewID()
 	r.Name, r.Builder, r.State, r.Origin, r.Engine, r.ImageBuild = r.ID, true, api.Starting, api.Stopped, m.EngineName, on.Build
 	if err := m.Store.Update(r); err != nil {
@@ -46,6 +46,8 @@ func (m *Manager) startBuilder(ctx context.Context, r store.Sandbox, on store.Im
 		op.startFlight(api.Starting)
 		if err := m.Engine.NewDisk(op.ctx, r.ID, on.Layers); err != nil {
 			return err
+		} else if !forCommands {
+			return op.bootBare()
 		}
 		return op.boot(false)
 	}})
@@ -54,6 +56,33 @@ func (m *Manager) startBuilder(ctx context.Context, r store.Sandbox, on store.Im
 		return nil, explain("start a sandbox for it", err, "lull doctor")
 	}
 	return b, nil
+}
+
+// bootBare boots a guest that is never set up, so it runs no commands and writes nothing of its own.
+func (op *operation) bootBare() error {
+	m, s, r := op.manager, op.sandbox, op.current()
+	log, err := m.openBootLog(r, "start")
+	if err != nil {
+		return err
+	}
+	defer log.close(nil)
+	machine, err := m.Engine.Boot(op.ctx, engine.Spec{
+		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB), Console: log.console, Step: log.step,
+	})
+	if err != nil {
+		return err
+	}
+	op.keep(machine)
+	// Thawing s.machine would plug the network in.
+	if err := machine.Thaw(op.ctx); err != nil {
+		return err
+	}
+	conn, err := machine.Link(op.ctx)
+	if err == nil {
+		s.session = link.New()
+		s.session.Attach(conn)
+	}
+	return err
 }
 
 // unlistBuilders returns the builders that it takes out of the lists. It is called with m.mu
