@@ -25,6 +25,9 @@ func Dockerfile() string { return text("recipe/Dockerfile") }
 func (a Agent) Args(lab, base string, now time.Time) map[string]string {
 	args := a.fixedArgs()
 	maps.Copy(args, map[string]string{"LULL_LAB": lab, "LULL_BASE": base, "LULL_MONTH": now.UTC().Format("2006-01"), "LULL_ATTEMPT": rand.Text()})
+	if args["LULL_WITH_NODE"] = "base-with-node"; base == lab {
+		args["LULL_WITH_NODE"] = "lab-with-node"
+	}
 	return args
 }
 
