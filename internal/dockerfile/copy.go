@@ -64,7 +64,7 @@ func (p *planner) planCopy(pl *plan, in instruction, index int) (_ action, err e
 	}
 	switch {
 	case p.err != nil:
-		return nil, nil
+		return nil, in.refuse("%v", p.err)
 	case len(docs) > 0:
 		return nil, in.refuse("a heredoc cannot be the destination")
 	case slices.ContainsFunc(in.flags, func(flag string) bool { return strings.HasPrefix(flag, "--from=") }):

@@ -148,7 +148,10 @@ func TestRefusalsNameTheLine(t *testing.T) {
 func FuzzPlan(f *testing.F) {
 	for _, cases := range []map[string]string{configCases, refusalCases} {
 		for text := range cases {
-			f.Add(text)
+			// The long ones are slow on purpose.
+			if len(text) < 200 {
+				f.Add(text)
+			}
 		}
 	}
 	for text := range commandCases {

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -272,15 +271,15 @@ func (c *fileCall) pack() error {
 	return source.Pack(c.begin())
 }
 
-// chooseImageFiles leaves out what every boot adds.
+// chooseImageFiles leaves out what every boot mounts, and the empty folders that it would make.
 func chooseImageFiles(name string) tree.Choice {
-	if "/"+name == workspace {
-		if entries, _ := os.ReadDir(workspace); len(entries) == 0 {
+	switch dir := "/" + name; dir {
+	case "/dev", "/proc", "/sys", link.StateDisk:
+		return tree.Skip
+	case workspace, "/tmp", "/root":
+		if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
 			return tree.Skip
 		}
-	}
-	if slices.Contains([]string{"/dev", "/proc", "/sys", link.StateDisk}, "/"+name) {
-		return tree.Skip
 	}
 	return tree.Take
 }
