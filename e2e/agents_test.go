@@ -30,6 +30,7 @@ func (i *island) bakeAgents() {
 	ashore.program, ashore.env = program, []string{"HOME=" + os.Getenv("HOME"), "LULL_HOME=" + i.home, "LULL_HOST="}
 	i.lull("host", "stop")
 	defer ashore.try("host", "stop")
+	defer func(began time.Time) { i.Log("the images took", time.Since(began)) }(time.Now())
 	// The first leaves Node in the step cache for the others.
 	ashore.lull("image", "bake", "claude-code")
 	var rest sync.WaitGroup
@@ -44,11 +45,18 @@ func (i *island) bakeAgents() {
 }
 
 // prompts types a task at an agent's prompt, and sees it done in the workspace.
-func (term *terminal) prompts(sandbox, word string) {
+func (term *terminal) prompts(m *model, sandbox, word string) {
 	term.Helper()
 	term.press("\x1b[200~do task-" + word + "\x1b[201~")
 	term.shows("do task-" + word)
 	term.press("\r")
+	term.eventually("the agent takes the prompt", func() bool {
+		// pi shows its prompt before it is ready, and then wants Enter again.
+		if strings.Contains(term.text(), "Startup is still in progress") {
+			term.press("\r")
+		}
+		return m.heard(word) != ""
+	})
 	term.shows("finished-" + word)
 	Equal(term, term.sh(sandbox, "cat /workspace/"+word+".txt"), word+" 1000")
 }
@@ -81,7 +89,7 @@ func TestRealAgents(t *testing.T) {
 		term := w.onTerminal(words("up claude --agent claude-code --network locked --workspace project")...)
 		term.shows("bypass permissions on")
 		Contains(w, term.state(), "\x1b[?1049h")
-		term.prompts("claude", "first")
+		term.prompts(m, "claude", "first")
 		Equal(w, w.onHost("ls -A project; cat project/first.txt"), "first.txt\nfirst 1000")
 		Contains(w, m.heard("first"), "api.anthropic.com/v1/messages", anthropicKey, "Answer in limericks.", "a folder of the host, shared live", "Asia/Tokyo", "mode is locked", "lull net allow claude HOST")
 		const process = "pgrep -o claude"
@@ -91,7 +99,7 @@ func TestRealAgents(t *testing.T) {
 		w.assertNoValue()
 		term = w.onTerminal("attach", "claude")
 		term.shows("finished-first")
-		term.prompts("claude", "second")
+		term.prompts(m, "claude", "second")
 		term.detach()
 		Equal(w, w.sh("claude", process), pid)
 		Equal(w, strings.Contains(w.sh("claude", "cat /proc/"+pid+"/environ"), hush), false)
@@ -101,14 +109,14 @@ func TestRealAgents(t *testing.T) {
 		Equal(w, w.sh("claude", `cd; ls /.lull-state/home/.claude/.claude.json; grep -rls task-second . /.lull-state/home/.claude/projects | grep -v '^./.claude/' | cut -d/ -f1-5 | uniq`),
 			"/.lull-state/home/.claude/.claude.json\n/.lull-state/home/.claude/projects")
 		w.lull("restart", "claude")
-		Contains(w, w.lull(words("exec claude -- claude --continue -p task-third")...), "finished-third")
+		Contains(w, w.sh("claude", "claude --continue -p 'do task-third'"), "finished-third")
 		Contains(w, m.heard("third"), "finished-second")
 	})
 
 	run("pi", func(w *world) {
 		term := w.onTerminal(words("up pi --agent pi --network locked --account work")...)
 		term.shows("claude-")
-		term.prompts("pi", "pie")
+		term.prompts(m, "pi", "pie")
 		term.detach()
 		Contains(w, m.heard("pie"), anthropicKey, "The sandbox is isolated")
 		w.lull("hibernate", "pi")
@@ -117,14 +125,14 @@ func TestRealAgents(t *testing.T) {
 	run("codex", func(w *world) {
 		term := w.onTerminal(words("up codex --agent codex --network locked")...)
 		term.shows("/workspace")
-		term.prompts("codex", "key")
+		term.prompts(m, "codex", "key")
 		term.detach()
 		Contains(w, m.heard("key"), "api.openai.com/v1/responses", "Bearer "+openAIKey, "The sandbox is isolated")
 
 		w.give(`{"tokens": {"access_token": "`+hush+`-access", "refresh_token": "`+hush+`-refresh", "account_id": "acct-7"}}`, words("account add chat --login -")...)
 		w.refused(2, words("account use codex work"), "codex cannot use the account work")
 		w.lull(words("account use codex chat")...)
-		Contains(w, w.lull(words("exec codex -- codex exec --skip-git-repo-check task-login")...), "finished-login")
+		Contains(w, w.sh("codex", "codex exec --skip-git-repo-check 'do task-login'"), "finished-login")
 		Contains(w, m.heard("login"), "chatgpt.com/backend-api/codex/responses", "Bearer "+hush+"-access", "Chatgpt-Account-Id:[acct-7]")
 		w.lull("hibernate", "codex")
 		w.assertNoValue()

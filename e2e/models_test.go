@@ -14,7 +14,7 @@ import (
 )
 
 // model is a mock of Anthropic's Messages API and OpenAI's Responses API. To a prompt with
-// "task-WORD" it has the agent's shell write WORD.txt, and then says "finished-WORD".
+// "do task-WORD" it has the agent's shell write WORD.txt, and then says "finished-WORD".
 type model struct {
 	mu    sync.Mutex
 	turns []string // each request's host, path, headers and body
@@ -22,7 +22,7 @@ type model struct {
 
 type object = map[string]any
 
-var taskWord = regexp.MustCompile(`task-([a-z]+)`)
+var taskWord = regexp.MustCompile(`do task-([a-z]+)`)
 
 // heard returns the last request that was about a task.
 func (m *model) heard(word string) string {
@@ -52,7 +52,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, "event: %s\ndata: %s\n\n", kind, Must(json.Marshal(event)))
 	}
 	// An agent also asks for titles and the like, and offers no shell then.
-	tasks, shell := taskWord.FindAllSubmatch(body, -1), regexp.MustCompile(`"name":"([Bb]ash|exec_command)"`).FindSubmatch(body)
+	tasks, shell := taskWord.FindAllSubmatch(body, -1), regexp.MustCompile(`"name":"([Bb]ash|exec)"`).FindSubmatch(body)
 	if tasks == nil || shell == nil {
 		answer(send, "nothing to do", "", "")
 	} else if word := string(tasks[len(tasks)-1][1]); strings.Contains(string(body), "call_"+word) {
@@ -81,7 +81,8 @@ func answerMessages(send func(string, object), text, call, command string) {
 func answerResponses(send func(string, object), text, call, command string) {
 	item := object{"type": "message", "id": "msg_1", "role": "assistant", "content": []any{object{"type": "output_text", "text": text}}}
 	if call != "" {
-		item = object{"type": "function_call", "call_id": call, "name": text, "arguments": string(Must(json.Marshal(object{"cmd": command})))}
+		// Codex takes its tool calls as JavaScript.
+		item = object{"type": "custom_tool_call", "call_id": call, "name": text, "input": fmt.Sprintf("await tools.exec_command({cmd: %q})", command)}
 	}
 	send("response.created", object{"response": object{"id": "resp_1"}})
 	send("response.output_item.done", object{"output_index": 0, "item": item})

@@ -37,7 +37,8 @@ func (a Agent) fixedArgs() map[string]string {
 		"LULL_FETCH_NODE": text("recipe/fetch-node.py"), "LULL_NODE": strconv.Itoa(a.Node),
 		"LULL_ADD_TOOLS": text("recipe/add-tools.sh"),
 		"LULL_ADD_USER":  text("recipe/add-user.sh"), "LULL_USER": a.User,
-		"LULL_ADD_AGENT": text("recipe/add-agent.sh"), "LULL_PACKAGE": a.Package, "LULL_COMMAND": a.Command, "LULL_NATIVE": a.Native,
+		"LULL_ADD_AGENT": text("recipe/add-agent.sh"), "LULL_QUICK_NPM": text("recipe/quick-npm.js"),
+		"LULL_PACKAGE": a.Package, "LULL_COMMAND": a.Command, "LULL_NATIVE": a.Native,
 		"LULL_LAUNCH": text(path.Join("data", a.Name, "launch.sh")), "LULL_LINKS": strings.Join(links, " "), "LULL_KEPT": link.OwnFolder,
 	}
 }

@@ -1,18 +1,19 @@
 # Installs the agent's newest version in /opt/lull/agent, with a launcher on the PATH.
 tools=/opt/lull/node package=/opt/lull/agent/lib/node_modules/$LULL_PACKAGE launcher=/usr/local/bin/$LULL_COMMAND
+libc=glibc
 if ! $tools/bin/node -e '' 2>/dev/null; then
+	if ls /lib/ld-musl-* >/dev/null 2>&1; then libc=musl; fi
 	mv $tools/bin/node $tools/libc/node
 	printf '#!/bin/sh\nexec %s/ld.so --library-path %s %s/node "$@"\n' $tools/libc $tools/libc $tools/libc >$tools/bin/node
 	chmod 755 $tools/bin/node
 fi
-libc=glibc
-if grep -q ld-musl /proc/$$/maps; then libc=musl; fi
 
 # npm checks each package against the registry's hash. No package's own script is run.
-PATH=$tools/bin:$PATH npm install --global --prefix /opt/lull/agent --libc $libc --ignore-scripts --cache /dev/shm/npm \
-	--no-audit --no-fund --no-update-notifier --loglevel error "$LULL_PACKAGE@latest"
+printf %s "$LULL_QUICK_NPM" >/dev/shm/quick-npm.js
+$tools/bin/node --require /dev/shm/quick-npm.js $tools/bin/npm install --global --prefix /opt/lull/agent --libc $libc --ignore-scripts \
+	--cache /dev/shm/npm --no-audit --no-fund --no-update-notifier --loglevel error "$LULL_PACKAGE@latest"
 
-# shellcheck disable=SC2086
+# shellcheck disable=SC2086,SC2116 # echo expands the pattern.
 if [ -n "$LULL_NATIVE" ]; then
 	program=$(echo "$package"/$LULL_NATIVE)
 else

@@ -5,6 +5,7 @@ export DISABLE_AUTOUPDATER=1 DISABLE_INSTALLATION_CHECKS=1 IS_SANDBOX=1
 # Answer the first-run questions. One is about the key, which it knows by its last 20 characters.
 key=${ANTHROPIC_API_KEY:-}
 key=${key#"${key%????????????????????}"}
+# shellcheck disable=SC2154 # The launcher sets node.
 if ! grep -qsF -- "${key:-hasTrustDialogAccepted}" "$CLAUDE_CONFIG_DIR/.claude.json"; then
 	"$node" -e '
 		const fs = require("fs"), [folder, key] = process.argv.slice(1), file = folder + "/.claude.json";
