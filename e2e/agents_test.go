@@ -127,6 +127,7 @@ func TestRealAgents(t *testing.T) {
 		term.shows("/workspace")
 		term.prompts(m, "codex", "key")
 		term.detach()
+		Equal(w, w.sh("codex", "pgrep -cx codex"), "1")
 		Contains(w, m.heard("key"), "api.openai.com/v1/responses", "Bearer "+openAIKey, "The sandbox is isolated")
 
 		w.give(`{"tokens": {"access_token": "`+hush+`-access", "refresh_token": "`+hush+`-refresh", "account_id": "acct-7"}}`, words("account add chat --login -")...)
@@ -178,10 +179,13 @@ func TestRealAgents(t *testing.T) {
 			printf '%s\n' 'FROM lab' 'RUN useradd -m -u 1000 dev && printf "#!/bin/sh\necho own" >/usr/local/bin/node && chmod +x /usr/local/bin/node' >base/Dockerfile`)
 		w.lull(words("image build base --as base")...)
 		w.lull(words("image build bare --as bare")...)
+		w.lull(words("config set images.lab.memory_mib 512")...)
+		Equal(w, decode[api.Sandbox](w, "create", "derived", "--image", "base").MemoryMiB, 512)
 		w.refused(2, words("image bake codex+bare"), "codex cannot be installed on bare: it has no /bin/sh")
 		w.refused(2, words("create x --agent codex --base pi"), "holds the agent pi")
 		w.lull(words("create based --agent codex --base base --account none --network none --start")...)
 		Equal(w, w.sh("based", "id -un; node; codex; touch ~/.codex/kept; ls /.lull-state/home/.codex"), "dev\nown\n9.0.0\nkept")
+		Equal(w, w.inspect("based").MemoryMiB, 4096)
 
 		w.onHost("echo 'ENV NEW=1' >>base/Dockerfile")
 		w.lull(words("image build base --as base")...)

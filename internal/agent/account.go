@@ -48,7 +48,7 @@ func (a Agent) MissingAccount(fitting []string) error {
 }
 
 func (a Agent) addCommand() string {
-	return fmt.Sprintf("lull account add %s --provider %[1]s", a.Providers()[0])
+	return fmt.Sprintf("lull account add %s-key --provider %[1]s", a.Providers()[0])
 }
 
 func (a Agent) takes() string {

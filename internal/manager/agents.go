@@ -57,14 +57,32 @@ func (m *Manager) chooseImage(r *store.Sandbox, req api.CreateRequest) (err erro
 	if r.Image, err = settings.ImageName(name); err != nil {
 		return err
 	}
-	var madeFrom string
-	if a, ok := m.agentOf(*r); ok {
-		madeFrom = a.Name
-	} else if m.imageOf(*r).Baked != "" {
-		madeFrom = image.Lab
-	}
-	r.MemoryMiB = m.Settings.MemoryMiB(r.Image, madeFrom)
+	r.MemoryMiB = m.usualMemoryMiB(*r)
 	return nil
+}
+
+// usualMemoryMiB follows the setting of a sandbox's image, or else of the nearest that it is made
+// from. An agent follows no base that lacks one.
+func (m *Manager) usualMemoryMiB(r store.Sandbox) int {
+	mib, set := m.Settings.MemoryMiB(r.Image)
+	if set {
+		return mib
+	}
+	build := m.imageOf(r)
+	from, found := m.Images.Find(func(other store.Image) bool {
+		under := len(other.Layers) <= len(build.Layers) && slices.Equal(other.Layers, build.Layers[:len(other.Layers)])
+		if !under || other.Name == "" || (other.Agent == nil) != (build.Agent == nil) {
+			return false
+		}
+		_, set := m.Settings.MemoryMiB(other.Name)
+		return set
+	})
+	if found {
+		mib, _ = m.Settings.MemoryMiB(from.Name)
+	} else if a, ok := m.agentOf(r); ok {
+		mib, _ = m.Settings.MemoryMiB(a.Name)
+	}
+	return mib
 }
 
 // admitAgent fills in a new sandbox's account, and refuses one that its agent could not work in.

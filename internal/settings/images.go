@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,16 +54,12 @@ func ImageName(text string) (string, error) {
 	return strings.TrimSuffix(name, "+"+image.Lab), err
 }
 
-// MemoryMiB returns the memory of a new sandbox: the setting of its image if that is set, or
-// else that of the image which it is made from, if any.
-func (s *Settings) MemoryMiB(name, madeFrom string) int {
+// MemoryMiB returns an image's own memory setting, and whether the user has set it.
+func (s *Settings) MemoryMiB(image string) (mib int, set bool) {
 	s.mu.Lock()
-	_, set := s.values[memoryKey(name)]
+	_, set = s.values[memoryKey(image)]
 	s.mu.Unlock()
-	if !set {
-		name = cmp.Or(madeFrom, name)
-	}
-	return s.Int(memoryKey(name))
+	return s.Int(memoryKey(image)), set
 }
 
 // otherKeys returns those that are set, and not among listed.

@@ -21,6 +21,7 @@ if [ ! -d "$home" ]; then
 	[ ! -d /etc/skel ] || cp -R /etc/skel/. "$home"
 	chown -R "1000:$group" "$home"
 fi
-mkdir -p /workspace /etc/sudoers.d
+mkdir -p /workspace /tmp /etc/sudoers.d
+chmod 1777 /tmp
 chown "1000:$group" "$home" /workspace
 grep -qs '^[#@]includedir /etc/sudoers.d' /etc/sudoers || echo '#includedir /etc/sudoers.d' >>/etc/sudoers
