@@ -15,6 +15,8 @@ type Sandbox struct {
 	ImageBuild string      `json:"image_build,omitempty" doc:"The build of the image under its disk; empty until it has a disk."`
 	Engine     string      `json:"engine"`
 	Workspace  string      `json:"workspace" doc:"The host folder at /workspace; empty if isolated."`
+	Branch     string      `json:"branch,omitempty" doc:"The branch that it was given, if it is a fork with a checkout of its own."`
+	ForkOf     string      `json:"fork_of,omitempty" doc:"The id of the sandbox that it is a fork of."`
 	Isolated   bool        `json:"isolated"`
 	Network    NetworkMode `json:"network"`
 	Ports      []Port      `json:"ports"`
@@ -49,6 +51,7 @@ type Limits struct {
 	Processes bool   `json:"processes"`
 	Disk      bool   `json:"disk"`
 	Note      string `json:"note,omitempty" doc:"Why a CPU, memory or process limit is not in force."`
+	DiskNote  string `json:"disk_note,omitempty" doc:"Why the disk limit is not in force."`
 }
 
 // CreateRequest makes a sandbox. Every field has a default.
@@ -81,7 +84,7 @@ type SetRequest struct {
 	Name      *string `json:"name,omitempty"`
 	CPUs      *int    `json:"cpus,omitempty"`
 	MemoryMiB *int    `json:"memory_mib,omitempty"`
-	DiskMiB   *int    `json:"disk_mib,omitempty"`
+	DiskMiB   *int    `json:"disk_mib,omitempty" doc:"0 is no limit."`
 	Idle      *string `json:"idle,omitempty"`
 
 	Network  *NetworkMode `json:"network,omitempty"`

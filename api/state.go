@@ -50,6 +50,8 @@ const (
 	Stop      Verb = "stop"
 	Restart   Verb = "restart"
 	Reset     Verb = "reset"
+	Rebuild   Verb = "rebuild"
+	Revert    Verb = "revert"
 	Remove    Verb = "rm"
 )
 

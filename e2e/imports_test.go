@@ -17,10 +17,10 @@ var levels = [][]string{
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture", "internal/dockerfile"},
 	{"internal/image", "internal/roster", "internal/settings", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
-	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project"},
-	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/checkout"},
+	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
+	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror"},
 	{
-		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet", "internal/mirror",
+		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
 	},
 }

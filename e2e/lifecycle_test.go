@@ -41,7 +41,7 @@ func TestEveryVerbInEveryStateFollowsTheTable(t *testing.T) {
 	}
 	w.lull("create", "a")
 	for from, path := range reach {
-		for _, verb := range []api.Verb{api.Start, api.Pause, api.Resume, api.Sleep, api.Hibernate, api.Wake, api.Stop, api.Restart, api.Reset} {
+		for _, verb := range []api.Verb{api.Start, api.Pause, api.Resume, api.Sleep, api.Hibernate, api.Wake, api.Stop, api.Restart, api.Reset, api.Rebuild} {
 			w.do("a", path...)
 			before := Must(w.api.History(w.ctx, "a"))
 			offered := slices.Contains(Must(w.api.Get(w.ctx, "a")).Actions, verb)
@@ -251,13 +251,7 @@ func TestFailedWakeKeepsItsImageAndTheFiles(t *testing.T) {
 }
 
 func TestFullDiskFailsTheSaveAndNothingElse(t *testing.T) {
-	needRoot(t)
-	var w *world
-	// Registered first, so that it runs once the world has cleared up.
-	t.Cleanup(func() { _ = syscall.Unmount(w.home, syscall.MNT_DETACH) })
-	w = emptyWorld(t)
-	w.onHost("truncate -s 160M disk; mkfs.ext4 -q -m 0 disk; mkdir store; mount -o loop disk store")
-	w.copyTemplate()
+	w := onOwnFileSystem(t, "truncate -s 160M disk; mkfs.ext4 -q -m 0 disk")
 	w.lull("create", "a", "--start")
 	w.lull("create", "spare", "--start")
 	intact := w.startMarker("a")

@@ -119,6 +119,7 @@ func (a *app) rootCommand() *cobra.Command {
 			a.netCommand(), a.portCommand(), a.secretCommand(), a.accountCommand(), a.sshCommand(), a.sshConfigCommand(), a.sshProxyCommand(),
 		}},
 		{"Put away and bring back:", a.verbCommands()},
+		{"Undo and copy:", []*cobra.Command{a.pointCommand(), a.forkCommand(), a.diffCommand(), a.templateCommand()}},
 		{"Look:", []*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}},
 		{"Host and set-up:", []*cobra.Command{a.imageCommand(), a.hostCommand(), a.configCommand(), a.doctorCommand()}},
 	} {

@@ -26,7 +26,7 @@ func (r *resources) register(flags *pflag.FlagSet) {
 	r.flags = flags
 	flags.IntVar(&r.cpus, "cpus", 0, "the most CPUs that it may use")
 	flags.StringVar(&r.memory, "memory", "", "the most memory that it may use, such as 512M or 2G")
-	flags.StringVar(&r.disk, "disk", "", "the size of its disk (recorded, not enforced)")
+	flags.StringVar(&r.disk, "disk", "", "the size of its disk, such as 20G, or none")
 	flags.StringVar(&r.idle, "idle", "", "how long it may idle before it dozes, or never (recorded, not enforced)")
 }
 
@@ -46,6 +46,9 @@ func (r *resources) changes() (req api.SetRequest, err error) {
 func (r *resources) size(flag, text string) (*int, error) {
 	if !r.flags.Changed(flag) {
 		return nil, nil
+	}
+	if flag == "disk" && strings.EqualFold(text, "none") {
+		return new(0), nil
 	}
 	mib, err := units.ParseMiB(text)
 	if err != nil {

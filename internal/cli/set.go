@@ -15,8 +15,11 @@ import (
 
 // noteUnenforced names the limits of a new sandbox that are only recorded.
 func (a *app) noteUnenforced(s api.Sandbox) {
-	if !a.json && (s.DiskMiB != 0 || s.Idle != "" && s.Idle != units.Never) {
-		note("--disk and --idle are recorded, but this version does not enforce them")
+	if !a.json && s.Limits.DiskNote != "" {
+		note("--disk is recorded, but is not in force: %s", s.Limits.DiskNote)
+	}
+	if !a.json && s.Idle != "" && s.Idle != units.Never {
+		note("--idle is recorded, but this version does not enforce it")
 	}
 }
 
@@ -55,7 +58,7 @@ func (a *app) setCommand() *cobra.Command {
 		if changed["ssh_agent"] = describeSSHAgent(result.SSHAgent); req.SSHAgent != nil {
 			a.warnOfNoAgent(result.Sandbox)
 		}
-		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but this version does not enforce it"}
+		when := map[api.When]string{api.Now: "applies now", api.NextStart: "applies at the next start", api.RecordedOnly: "recorded, but not in force"}
 		var lines []string
 		for _, field := range slices.Sorted(maps.Keys(result.Applies)) {
 			lines = append(lines, changed[field]+": "+when[result.Applies[field]])

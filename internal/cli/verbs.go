@@ -12,7 +12,6 @@ import (
 
 	"lull/api"
 	"lull/client"
-	"lull/internal/lifecycle"
 	"lull/internal/units"
 )
 
@@ -25,10 +24,11 @@ func (a *app) verbCommands() []*cobra.Command {
 		a.verbCommand(api.Hibernate, "Save a sandbox to disk, and give its memory back"),
 		a.verbCommand(api.Wake, "Bring back a sandbox that is asleep or hibernated"),
 		a.downCommand(),
-		a.askingCommand("shutdown NAME", api.Stop, "End a sandbox's programs, keeping its files"),
+		a.shutdownCommand(),
 		a.verbCommand(api.Stop, "Shut a sandbox down without asking"),
 		a.verbCommand(api.Restart, "Shut a sandbox down and boot it again"),
-		a.askingCommand("reset NAME", api.Reset, "Take a sandbox's disk back to its image"),
+		a.resetCommand(),
+		a.rebuildCommand(),
 		a.removeCommand(),
 		a.pruneCommand(),
 	}
@@ -65,26 +65,28 @@ func acceptYes(cmd *cobra.Command) {
 	_ = cmd.Flags().MarkHidden("yes")
 }
 
-func (a *app) askingCommand(use string, verb api.Verb, short string) *cobra.Command {
+func (a *app) shutdownCommand() *cobra.Command {
 	var yes *bool
-	cmd := a.command(use, short, func(ctx context.Context, args []string) error {
-		return a.confirmAndDo(ctx, args[0], verb, *yes, "lull "+strings.Fields(use)[0]+" --yes", (*client.Client).Do)
+	cmd := a.command("shutdown NAME", "End a sandbox's programs, keeping its files", func(ctx context.Context, args []string) error {
+		return a.confirmAndStop(ctx, args[0], *yes, "lull shutdown --yes", (*client.Client).Do)
 	})
 	yes = yesFlag(cmd)
 	return cmd
 }
 
-func (a *app) confirmAndDo(ctx context.Context, name string, verb api.Verb, yes bool, withYes string, do doer) error {
-	name, err := a.confirm(ctx, name, verb, yes, withYes)
+func (a *app) confirmAndStop(ctx context.Context, name string, yes bool, withYes string, do doer) error {
+	name, err := a.confirm(ctx, name, yes, withYes, func(api.Sandbox) (action, loss string) {
+		return "Shut down", "Its programs will end; its files are kept."
+	})
 	if err != nil {
 		return err
 	}
-	return a.do(ctx, name, verb, do)
+	return a.do(ctx, name, api.Stop, do)
 }
 
-// confirm checks that the sandbox exists and asks about what verb would lose. It
+// confirm checks that the sandbox exists and asks about what would be lost. It
 // returns what to call the sandbox, so that the answer is about that very one.
-func (a *app) confirm(ctx context.Context, name string, verb api.Verb, yes bool, withYes string) (string, error) {
+func (a *app) confirm(ctx context.Context, name string, yes bool, withYes string, describe func(api.Sandbox) (action, loss string)) (string, error) {
 	if yes {
 		return name, nil
 	}
@@ -92,7 +94,7 @@ func (a *app) confirm(ctx context.Context, name string, verb api.Verb, yes bool,
 	if err != nil || s.State == api.Deleted {
 		return name, err
 	}
-	action, loss := describeLoss(verb, s)
+	action, loss := describe(s)
 	if !isTerminal(os.Stdin) {
 		return "", api.Errorf(api.CodeCanceled, "will not %s %s without asking, and there is no terminal to ask on. %s", strings.ToLower(action), s.Name, loss).WithHint("%s %s", withYes, s.Name)
 	}
@@ -103,23 +105,6 @@ func (a *app) confirm(ctx context.Context, name string, verb api.Verb, yes bool,
 		return "", exitCode(exitFailed)
 	}
 	return s.ID, nil
-}
-
-func describeLoss(verb api.Verb, s api.Sandbox) (action, loss string) {
-	if verb == api.Stop {
-		return "Shut down", "Its programs will end; its files are kept."
-	}
-	action, loss = "Remove", "Every file on its disk will be lost"
-	if verb == api.Reset {
-		action, loss = "Reset", "Every change to its disk will be lost"
-	}
-	if lifecycle.Live(s.State) {
-		loss += ", and its programs will end"
-	}
-	if s.Isolated {
-		return action, loss + ". That includes /workspace."
-	}
-	return action, loss + ". " + s.Workspace + " is not touched."
 }
 
 func (a *app) downCommand() *cobra.Command {
@@ -133,7 +118,7 @@ func (a *app) downCommand() *cobra.Command {
 		case sleep && shutdown:
 			return usageError("--sleep and --shutdown exclude each other")
 		case shutdown:
-			return a.confirmAndDo(ctx, args[0], api.Stop, *yes, "lull down --shutdown --yes", (*client.Client).DoGently)
+			return a.confirmAndStop(ctx, args[0], *yes, "lull down --shutdown --yes", (*client.Client).DoGently)
 		case sleep:
 			verb = api.Sleep
 		}
@@ -154,7 +139,9 @@ func (a *app) downCommand() *cobra.Command {
 func (a *app) removeCommand() *cobra.Command {
 	var force, yes *bool
 	cmd := a.command("rm NAME", "Stop a sandbox and free its disk, keeping its history", func(ctx context.Context, args []string) error {
-		name, err := a.confirm(ctx, args[0], api.Remove, *yes || *force, "lull rm --yes")
+		name, err := a.confirm(ctx, args[0], *yes || *force, "lull rm --yes", func(s api.Sandbox) (action, loss string) {
+			return "Remove", describeDiskLoss("Every file on its disk will be lost, with its restore points", s)
+		})
 		if err != nil {
 			return err
 		}

@@ -39,10 +39,14 @@ func WriteFile(path string, data []byte) error {
 	return withFile(path, (*os.File).Sync)
 }
 
+// SyncAll syncs the whole file system that holds dir.
+func SyncAll(dir string) error {
+	return withFile(dir, func(f *os.File) error { return os.NewSyscallError("syncfs", unix.Syncfs(int(f.Fd()))) })
+}
+
 // Publish syncs all that is under the folder from, and then renames it.
 func Publish(from, to string) error {
-	err := withFile(from, func(f *os.File) error { return os.NewSyscallError("syncfs", unix.Syncfs(int(f.Fd()))) })
-	if err != nil {
+	if err := SyncAll(from); err != nil {
 		return err
 	}
 	return Rename(from, to)

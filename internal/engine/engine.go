@@ -23,6 +23,7 @@ type Engine interface {
 	Limits() api.Limits
 
 	Layers
+	Copies
 
 	// NewDisk gives a sandbox an empty writable layer over layers, the lowest
 	// first. It replaces any disk and saved memory that the sandbox had. The
@@ -86,7 +87,8 @@ type Spec struct {
 	CPUs      int
 	MemoryMiB int
 	MaxTasks  int
-	// Workspace is the host folder to share, with no link in its path, or empty.
+	// Workspace is the host folder to share, with no link in its path, or empty. Memory that
+	// was saved with a folder can be restored with another, or with none.
 	Workspace string
 	// Local lists clean, relative paths in Workspace, none inside another. At each the
 	// guest always finds a folder to mount on, and nothing of the host's. A restored

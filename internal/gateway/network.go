@@ -177,6 +177,14 @@ func (n *Network) Reset() {
 	n.Log.Flush()
 }
 
+// Lose is Reset for a guest that comes back from another time, with the connections that it had then.
+func (n *Network) Lose() {
+	n.Reset()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.unsure = true
+}
+
 // Unsure reports, once, whether the guest may hold connections that the gateway has lost:
 // those of an earlier host, or those that ended while it dozed. Probe them.
 func (n *Network) Unsure() bool {

@@ -30,6 +30,7 @@ type guest struct {
 	execs sync.RWMutex
 
 	mu    sync.Mutex
+	id    string
 	env   []string
 	tasks *taskGroup
 	main  *mainCommand

@@ -42,6 +42,9 @@ func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 	if err := unix.Sethostname([]byte(s.Hostname)); err != nil {
 		return fmt.Errorf("set the host name: %w", err)
 	}
+	if err := g.become(s.ID); err != nil {
+		fmt.Fprintln(os.Stderr, "lull-guest:", err)
+	}
 	// A full or damaged disk must not stop a boot: that is how files are rescued.
 	if err := nameHost(s.Hostname); err != nil {
 		fmt.Fprintln(os.Stderr, "lull-guest:", err)

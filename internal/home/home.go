@@ -79,6 +79,12 @@ func (h Home) Processes(id string) string { return h.join("processes", id) }
 // Network holds the gateway's log and names for one sandbox.
 func (h Home) Network(id string) string { return h.join("network", id) }
 
+// Names is the gateway's table of stand-in addresses for one sandbox.
+func (h Home) Names(id string) string { return h.join("network", id, "names") }
+
+// Baseline holds a project's files as they were when it was forked.
+func (h Home) Baseline(id string) string { return h.join("baselines", id) }
+
 // Authority holds the gateway's certificate authority, and its key.
 func (h Home) Authority() string { return h.join("authority.pem") }
 

@@ -14,7 +14,7 @@ import (
 	. "lull/internal/testkit"
 )
 
-var verbs = []api.Verb{api.Start, api.Pause, api.Resume, api.Sleep, api.Hibernate, api.Wake, api.Stop, api.Restart, api.Reset, api.Remove}
+var verbs = []api.Verb{api.Start, api.Pause, api.Resume, api.Sleep, api.Hibernate, api.Wake, api.Stop, api.Restart, api.Reset, api.Rebuild, api.Remove}
 
 // after is what each action leaves of a sandbox.
 func after(action Action, f Facts) Facts {
@@ -48,13 +48,13 @@ func TestAnyRunOfVerbsKeepsTheStateTrueAndTheProgramsSafe(t *testing.T) {
 				continue
 			}
 			Equal(t, InFlight(rule.Via), rule.Action != Nothing)
-			if Live(state) && !slices.Contains([]api.Verb{api.Stop, api.Restart, api.Reset, api.Remove}, verb) {
+			if Live(state) && !slices.Contains([]api.Verb{api.Stop, api.Restart, api.Reset, api.Rebuild, api.Remove}, verb) {
 				Equal(t, Live(rule.To) && rule.Action != Boot, true)
 			}
 			used[fmt.Sprint(rule)] = true
 			state, facts = rule.To, after(rule.Action, facts)
 			Equal(t, Settle(state, state, facts), state)
-			if again, ok := Plan(verb, state); verb != api.Restart && verb != api.Reset {
+			if again, ok := Plan(verb, state); verb != api.Restart && verb != api.Reset && verb != api.Rebuild {
 				Equal(t, ok && again.Action == Nothing, true)
 			}
 		}

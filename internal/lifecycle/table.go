@@ -64,6 +64,8 @@ var Table = []Rule{
 	{api.Restart, off, api.Starting, api.Running, Boot},
 	{api.Reset, live, api.Stopping, api.Stopped, ReplaceDisk},
 	{api.Reset, off, api.Creating, api.Stopped, ReplaceDisk},
+	{api.Rebuild, live, api.Stopping, api.Stopped, ReplaceDisk},
+	{api.Rebuild, off, api.Creating, api.Stopped, ReplaceDisk},
 	{api.Remove, slices.Concat(live, off), api.Deleting, api.Deleted, DestroyFiles},
 }
 

@@ -59,6 +59,8 @@ type Request struct {
 
 // Setup readies the guest after a boot or a wake. It can be repeated.
 type Setup struct {
+	// ID is the sandbox's. It changes only for a fork.
+	ID       string `json:"id,omitempty"`
 	Hostname string `json:"hostname"`
 	// Env is the environment that every command starts from.
 	Env []string `json:"env"`

@@ -51,7 +51,9 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 	note(req.CPUs != nil, "cpus", api.NextStart)
 	note(req.MemoryMiB != nil, "memory_mib", api.NextStart)
 	note(req.Local != nil, "local", api.NextStart)
-	note(req.DiskMiB != nil, "disk_mib", api.RecordedOnly)
+	if note(req.DiskMiB != nil, "disk_mib", api.NextStart); !m.Engine.Limits().Disk {
+		note(req.DiskMiB != nil, "disk_mib", api.RecordedOnly)
+	}
 	note(req.Idle != nil, "idle", api.RecordedOnly)
 	return result, err
 }

@@ -17,6 +17,9 @@ import (
 // environment. Linux takes no more than 2 MiB of both.
 const maxCommandBytes = 1 << 20
 
+// The sizes that ext4 can have, in a file on ext4.
+const minDiskMiB, maxDiskMiB = 16, 15 << 20
+
 var (
 	legalName    = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`)
 	illegalRunes = regexp.MustCompile(`[^a-z0-9]+`)
@@ -45,8 +48,8 @@ func checkChanges(req api.SetRequest) error {
 	if n := req.MemoryMiB; n != nil && (*n < settings.MinMemoryMiB || *n > settings.MaxMemoryMiB) {
 		return invalid("a sandbox takes %d MiB to %s of memory, not %d MiB", settings.MinMemoryMiB, units.FormatBytes(settings.MaxMemoryMiB<<20), *n).WithHint("try --memory 1G")
 	}
-	if n := req.DiskMiB; n != nil && *n < 1 {
-		return invalid("a disk takes at least 1 MiB, not %d", *n).WithHint("try --disk 10G")
+	if n := req.DiskMiB; n != nil && *n != 0 && (*n < minDiskMiB || *n > maxDiskMiB) {
+		return invalid("a disk takes %d MiB to %s, not %d MiB", minDiskMiB, units.FormatBytes(maxDiskMiB<<20), *n).WithHint("try --disk 10G")
 	}
 	if req.Network != nil {
 		if _, err := policy.ParseMode(string(*req.Network)); err != nil {

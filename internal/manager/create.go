@@ -3,7 +3,6 @@ package manager
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +11,9 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"lull/api"
+	"lull/internal/image"
 	"lull/internal/settings"
 	"lull/internal/store"
 )
@@ -71,13 +70,15 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 	return m.outcome(ctx, op)
 }
 
+func newID(kind string) string { return kind + "_" + image.NewID() }
+
 // newRecord checks a request and fills in the defaults.
 func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	r := store.Sandbox{
-		ID:     "sb_" + strings.ToLower(rand.Text()[:12]),
+		ID:     newID("sb"),
 		Engine: cmp.Or(req.Engine, m.Settings.Text(settings.DefaultEngine)),
 		CPUs:   m.Settings.Int(settings.DefaultCPUs),
-		Env:    req.Env, Command: req.Command, Entrypoint: req.Entrypoint, Limits: m.Engine.Limits(), SSHAgent: req.SSHAgent,
+		Env:    req.Env, Command: req.Command, Entrypoint: req.Entrypoint, SSHAgent: req.SSHAgent,
 	}
 	changes := api.SetRequest{CPUs: req.CPUs, MemoryMiB: req.MemoryMiB, DiskMiB: req.DiskMiB}
 	if req.Name != "" {
@@ -90,6 +91,7 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 		return r, err
 	}
 	applyChanges(&r, changes)
+	r.Limits = m.limitsOf(r)
 	if r.Engine != m.EngineName {
 		return r, invalid("there is no engine %.40q", r.Engine).WithHint("use --engine %s", m.EngineName)
 	}
@@ -126,7 +128,7 @@ func (m *Manager) register(r store.Sandbox, projectFolder bool, first *operation
 		}
 	}
 	m.distrustFolders(r)
-	t := api.Transition{Time: time.Now().UTC(), To: api.Creating, Reason: first.reason, Actor: first.actor}
+	t := api.Transition{Time: now(), To: api.Creating, Reason: first.reason, Actor: first.actor}
 	r.State, r.Origin, r.Reason, r.CreatedAt, r.ChangedAt = t.To, api.Stopped, t.Reason, t.Time, t.Time
 	if err := m.Store.Add(r, t); err != nil {
 		return nil, explain("create "+r.Name, err, "lull doctor")
@@ -170,11 +172,11 @@ func (m *Manager) chooseName(r *store.Sandbox, projectFolder bool) error {
 }
 
 // nameAfter returns the start of a name for a sandbox of that image: "python" for python:3.12.
-func nameAfter(image string) string {
-	image, _, _ = strings.Cut(image, "+")
-	image, _, _ = strings.Cut(image, "@")
-	image, _, _ = strings.Cut(path.Base(image), ":")
-	return cmp.Or(legalize(fmt.Sprintf("%.24s", image)), "image")
+func nameAfter(name string) string {
+	name, _, _ = strings.Cut(name, "+")
+	name, _, _ = strings.Cut(name, "@")
+	name, _, _ = strings.Cut(path.Base(name), ":")
+	return cmp.Or(legalize(fmt.Sprintf("%.24s", name)), "image")
 }
 
 func (m *Manager) checkNameFree(name string) error {

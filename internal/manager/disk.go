@@ -38,13 +38,30 @@ func (m *Manager) mainCommand(r store.Sandbox) []string {
 	return slices.Concat(config.Entrypoint, config.Cmd)
 }
 
-// neededBuilds returns the builds that sandboxes stand on, each with the sandboxes' names.
+// neededBuilds returns the builds that sandboxes and their points stand on, each with the sandboxes' names.
 func (m *Manager) neededBuilds() map[string][]string {
-	needed := map[string][]string{}
-	for _, s := range m.all() {
-		if r := m.recordOf(s); r.State != api.Deleted && r.ImageBuild != "" {
-			needed[r.ImageBuild] = append(needed[r.ImageBuild], r.Name)
+	needed, names := map[string][]string{}, map[string]string{}
+	need := func(build, name string) {
+		if build != "" && !slices.Contains(needed[build], name) {
+			needed[build] = append(needed[build], name)
 		}
+	}
+	for _, s := range m.all() {
+		if r := m.recordOf(s); r.State != api.Deleted {
+			names[r.ID] = r.Name
+			need(r.ImageBuild, r.Name)
+		}
+	}
+	points, err := m.Store.Points("")
+	for _, p := range points {
+		need(p.ImageBuild, names[p.Sandbox])
+	}
+	if err != nil {
+		// A point that cannot be read may need any.
+		m.Images.Find(func(build store.Image) bool {
+			need(build.Build, "")
+			return false
+		})
 	}
 	return needed
 }

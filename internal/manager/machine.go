@@ -60,6 +60,9 @@ func (op *operation) kill() error {
 }
 
 func (op *operation) boot(withMain bool) error {
+	if err := op.fitDisk(); err != nil {
+		return err
+	}
 	withMain = withMain && len(op.manager.mainCommand(op.current())) > 0
 	op.edit(func(r *store.Sandbox) {
 		if r.RunsMain = withMain; r.RunsMain {
@@ -89,7 +92,8 @@ func (op *operation) restore() error {
 // launch gets a frozen machine from start and lets it run, keeping a log of the boot.
 func (op *operation) launch(kind string, start func(context.Context, engine.Spec) (engine.Machine, error)) (err error) {
 	m := op.manager
-	op.edit(func(r *store.Sandbox) { r.Boots, r.Limits = r.Boots+1, m.Engine.Limits() })
+	limits := m.limitsOf(op.current())
+	op.edit(func(r *store.Sandbox) { r.Boots, r.Limits = r.Boots+1, limits })
 	r := op.current()
 	log, err := m.openBootLog(r, kind)
 	if err != nil {

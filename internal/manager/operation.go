@@ -31,6 +31,8 @@ type operation struct {
 	// own marks the host's own work, which goes on while the host closes.
 	own  bool
 	work func(*operation) error
+	// replaces marks work on a disk that has files, which a stop does not cancel.
+	replaces bool
 
 	manager *Manager
 	sandbox *sandbox
@@ -129,7 +131,7 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	record := m.recordOf(s)
-	t := api.Transition{Time: time.Now().UTC(), From: record.State, To: to, Reason: why.reason, Actor: why.actor}
+	t := api.Transition{Time: now(), From: record.State, To: to, Reason: why.reason, Actor: why.actor}
 	record.State, record.Reason, record.Error, record.ChangedAt = to, why.reason, problem, t.Time
 	if !lifecycle.InFlight(to) {
 		record.Origin = to
@@ -145,6 +147,8 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	m.followState(s, record)
 	m.announce(record, t)
 }
+
+func now() time.Time { return time.Now().UTC() }
 
 func (op *operation) startFlight(state api.State) {
 	op.endFlight()

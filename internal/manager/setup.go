@@ -17,7 +17,7 @@ import (
 // setUp gives the guest what it needs at each start and wake.
 func (op *operation) setUp() error {
 	r := op.current()
-	setup := &link.Setup{Hostname: r.Name, Env: op.guestEnv(r), MaxTasks: maxTasks(r.MemoryMiB)}
+	setup := &link.Setup{ID: r.ID, Hostname: r.Name, Env: op.guestEnv(r), MaxTasks: maxTasks(r.MemoryMiB)}
 	if r.Workspace != "" {
 		setup.Share = &link.Share{Local: r.Local}
 	}

@@ -14,6 +14,9 @@ import (
 // TakeOver makes this the store's host. It adopts the machines that an earlier
 // host left, and queues the settling of every sandbox whose record is not true.
 func (m *Manager) TakeOver() error {
+	if err := m.finishPoints(); err != nil {
+		return err
+	}
 	for _, s := range m.all() {
 		if m.recordOf(s).State == api.Deleted {
 			continue

@@ -13,12 +13,12 @@ import (
 	"lull/internal/store"
 )
 
-// Do carries out a verb other than api.Remove, and returns when it is done.
+// Do carries out a verb that neither replaces nor frees the disk, and returns when it is done.
 func (m *Manager) Do(ctx context.Context, ref string, verb api.Verb, actor string) (api.Sandbox, error) {
 	op := &operation{key: string(verb), cause: byUser(string(verb), actor), work: func(op *operation) error { return op.apply(verb, true) }}
 	if verb == api.Stop {
 		op.overtakes = func(ahead *operation, state api.State) bool {
-			return lifecycle.Cancelable(state) && ahead == ahead.sandbox.queue[0] && ahead.key != string(api.Reset)
+			return lifecycle.Cancelable(state) && ahead == ahead.sandbox.queue[0] && !ahead.replaces
 		}
 	}
 	return m.perform(ctx, ref, op)
@@ -101,7 +101,6 @@ func (op *operation) act(action lifecycle.Action, withMain bool) error {
 		lifecycle.Restore:      {op.restore},
 		lifecycle.Shutdown:     {op.shutdown},
 		lifecycle.Reboot:       {op.shutdown, boot},
-		lifecycle.ReplaceDisk:  {op.shutdown, op.replaceDisk},
 		lifecycle.DestroyFiles: {op.kill, op.destroyFiles},
 	}[action]
 	for _, step := range steps {
@@ -172,18 +171,6 @@ func (op *operation) settle() api.State {
 	return state
 }
 
-func (op *operation) replaceDisk() error {
-	r := op.current()
-	op.edit(func(r *store.Sandbox) { r.ExitCode = nil })
-	if r.ImageBuild == "" {
-		return nil
-	}
-	if err := op.manager.Engine.NewDisk(op.ctx, r.ID, op.manager.imageOf(r).Layers); err != nil {
-		return err
-	}
-	return op.sandbox.roster.Clear()
-}
-
 func (op *operation) destroyFiles() error {
 	m, id := op.manager, op.sandbox.id
 	op.endSession()
@@ -192,7 +179,10 @@ func (op *operation) destroyFiles() error {
 		return err
 	}
 	op.edit(func(r *store.Sandbox) { r.DiskBytes = 0 })
-	return errors.Join(op.sandbox.roster.Clear(), os.RemoveAll(m.Home.Consoles(id)), op.removeNetwork())
+	if c := op.current().Checkout; c != nil {
+		m.releaseBaseline(*c)
+	}
+	return errors.Join(m.freePoints(id, func(store.Point) bool { return true }), op.sandbox.roster.Clear(), os.RemoveAll(m.Home.Consoles(id)), op.removeNetwork())
 }
 
 // update changes a record durably, or not at all.

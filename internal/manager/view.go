@@ -66,6 +66,9 @@ func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api
 		CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, DiskMiB: r.DiskMiB, Idle: r.Idle, Env: r.Env, Command: r.Command, ExitCode: r.ExitCode,
 		Sharing: r.Sharing, Sessions: len(s.liveSessions()), Limits: r.Limits, DiskBytes: r.DiskBytes, CreatedAt: r.CreatedAt, ChangedAt: r.ChangedAt,
 	}
+	if v.ForkOf = r.ForkOf; r.Checkout != nil {
+		v.Branch = r.Checkout.Branch
+	}
 	v.Secrets, v.Account = m.vault.Granted(r.ID)
 	v.SSHAgent, v.SSHAgentNote = r.SSHAgent, agentProblem(r.SSHAgent)
 	if mayHoldMemory(r.State) {

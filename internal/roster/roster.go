@@ -143,11 +143,23 @@ func (r *Roster) Add(req api.ProcessRequest, numbered bool) (p store.Process, di
 	if p.State = api.ProcessStarting; req.Terminal != nil {
 		p.Size = *req.Terminal
 	}
-	if err := r.store.AddProcess(p, Lasting(p)); err != nil {
+	if err := r.store.AddProcesses([]store.Process{p}, Lasting(p)); err != nil {
 		return p, nil, err
 	}
 	r.entries = append(r.entries, &entry{Process: p})
 	return p, displaced, nil
+}
+
+// Adopt records the processes of another sandbox, or of another time, as this one's.
+func (r *Roster) Adopt(processes []store.Process) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.feed, processes = nil, slices.Clone(processes)
+	for i := range processes {
+		processes[i].Sandbox = r.sandbox
+		r.entries = append(r.entries, &entry{Process: processes[i]})
+	}
+	return r.store.AddProcesses(processes, slices.ContainsFunc(processes, Lasting))
 }
 
 // AddViewer counts a viewer of p until leave is first called.
@@ -175,7 +187,7 @@ func (r *Roster) SetKilled(p store.Process, killed bool) error {
 	if p.Killed = killed; killed && p.State == api.ProcessStopped {
 		p.State = api.ProcessKilled
 	}
-	if err := r.store.UpdateProcesses([]store.Process{p}, nil, p.Request.Restart == api.RestartUnlessStopped); err != nil {
+	if err := r.store.UpdateProcesses(r.sandbox, []store.Process{p}, nil, p.Request.Restart == api.RestartUnlessStopped); err != nil {
 		return err
 	}
 	e.Process = p
@@ -203,7 +215,7 @@ func (r *Roster) drop(chosen func(*entry) bool, synced bool) error {
 			ids = append(ids, e.ID)
 		}
 	}
-	if err := r.store.UpdateProcesses(nil, ids, synced); err != nil {
+	if err := r.store.UpdateProcesses(r.sandbox, nil, ids, synced); err != nil {
 		return err
 	}
 	r.entries = slices.DeleteFunc(r.entries, func(e *entry) bool {
@@ -279,7 +291,7 @@ func (r *Roster) save() {
 			changed, e.unsaved = append(changed, e.Process), false
 		}
 	}
-	if err := r.store.UpdateProcesses(changed, nil, false); err != nil {
+	if err := r.store.UpdateProcesses(r.sandbox, changed, nil, false); err != nil {
 		slog.Warn("record processes", "sandbox", r.sandbox, "error", err)
 	}
 }

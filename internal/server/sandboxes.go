@@ -45,9 +45,10 @@ func (s *server) routeSandboxes() {
 	}) (api.Sandbox, error) {
 		return m.Remove(ctx, in.Name, in.Force, actorOf(ctx))
 	})
+	s.routeCopies()
 	routed := map[api.Verb]bool{api.Remove: true}
 	for _, rule := range lifecycle.Table {
-		if verb := string(rule.Verb); !routed[rule.Verb] {
+		if verb := string(rule.Verb); !routed[rule.Verb] && rule.Action != lifecycle.ReplaceDisk {
 			routed[rule.Verb] = true
 			route(s, call(verb, http.MethodPost, "/sandboxes/{name}/"+verb, "Leave a sandbox "+string(rule.To)), func(ctx context.Context, in *struct {
 				Named

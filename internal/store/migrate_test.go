@@ -36,11 +36,23 @@ func TestAStoreOfEachVersionOpensWhole(t *testing.T) {
 		old := &Store{db: Must(sql.Open("sqlite", path))}
 		OK(t, old.migrate(migrations[:version]))
 		Must(old.db.Exec(`INSERT INTO sandboxes VALUES ('id', 'name', 'hibernated', '{"cpus": 3}')`))
+		kept := 0
+		if version >= 2 {
+			Must(old.db.Exec(`INSERT INTO processes VALUES ('z', 'id', '{"name": "web"}', '{"pid": 9}')`))
+			kept++
+		}
+		if version < 4 {
+			Must(old.db.Exec(`INSERT INTO images VALUES ('build', 'lab', 7, 1)`))
+		}
 		OK(t, old.Close())
 		s := Must(Open(path))
 		Equal(t, Must(s.Sandboxes())[0].CPUs, 3)
-		OK(t, s.AddProcess(Process{ID: "p", Sandbox: "id"}, true))
-		Equal(t, len(Must(s.Processes())["id"]), 1)
+		OK(t, s.AddProcesses([]Process{{ID: "p", Sandbox: "id"}}, true))
+		processes := Must(s.Processes())["id"]
+		Equal(t, fmt.Sprint(len(processes), processes[0].PID), fmt.Sprint(kept+1, kept*9))
+		if images := Must(s.Images()); version < 4 {
+			Equal(t, fmt.Sprint(images[0].Layers, images[0].Baked, images[0].Config.Env), "[build]build[LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive]")
+		}
 		OK(t, s.Close())
 	}
 }

@@ -10,11 +10,12 @@ import (
 	"lull/api"
 )
 
-// Process is what is kept of a named process. The JSON of its two parts is part of the
+// Process is what is kept of a named process. Its JSON is part of the
 // store's format.
 type Process struct {
-	ID, Sandbox string
-	Request     api.ProcessRequest
+	ID      string             `json:"id"`
+	Sandbox string             `json:"-"`
+	Request api.ProcessRequest `json:"request"`
 	ProcessStatus
 }
 
@@ -49,33 +50,40 @@ func (s *Store) Processes() (map[string][]Process, error) {
 	return bySandbox, err
 }
 
-// AddProcess records a process. If synced, it is durable or it fails; otherwise a full
+// AddProcesses records processes. If synced, that is durable or it fails; otherwise a full
 // disk only delays the record.
-func (s *Store) AddProcess(p Process, synced bool) error {
-	return s.keep(change{do("INSERT INTO processes VALUES (?, ?, ?, ?)", p.ID, p.Sandbox, asJSON(p.Request), asJSON(p.ProcessStatus))}, synced)
+func (s *Store) AddProcesses(added []Process, synced bool) error {
+	var c change
+	for _, p := range added {
+		c = append(c, do("INSERT INTO processes VALUES (?, ?, ?, ?)", p.ID, p.Sandbox, asJSON(p.Request), asJSON(p.ProcessStatus)))
+	}
+	return s.keep(c, synced)
 }
 
 // UpdateProcesses records statuses, and forgets the processes whose ids are in drop, as
-// AddProcess would.
-func (s *Store) UpdateProcesses(changed []Process, drop []string, synced bool) error {
+// AddProcesses would.
+func (s *Store) UpdateProcesses(sandbox string, changed []Process, drop []string, synced bool) error {
 	var c change
 	for _, p := range changed {
-		c = append(c, do("UPDATE processes SET status = ? WHERE id = ?", asJSON(p.ProcessStatus), p.ID))
+		c = append(c, do("UPDATE processes SET status = ? WHERE sandbox = ? AND id = ?", asJSON(p.ProcessStatus), sandbox, p.ID))
 	}
 	for _, id := range drop {
-		c = append(c, do("DELETE FROM processes WHERE id = ?", id))
-	}
-	if len(c) == 0 {
-		return nil
+		c = append(c, do("DELETE FROM processes WHERE sandbox = ? AND id = ?", sandbox, id))
 	}
 	return s.keep(c, synced)
 }
 
 func (s *Store) keep(c change, synced bool) error {
-	if synced {
+	if len(c) == 0 {
+		return nil
+	} else if synced {
 		return s.write(c, true)
 	}
-	if err := s.report(c, false); !errors.Is(err, syscall.ENOSPC) {
+	return ignoreNoSpace(s.report(c, false))
+}
+
+func ignoreNoSpace(err error) error {
+	if !errors.Is(err, syscall.ENOSPC) {
 		return err
 	}
 	return nil

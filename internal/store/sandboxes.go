@@ -43,12 +43,22 @@ type Sandbox struct {
 	RunsMain   bool `json:"runs_main,omitempty"` // whether this run started Command
 	ExitCode   *int `json:"exit_code,omitempty"` // set once Command has ended by itself
 
+	ForkOf   string    `json:"fork_of,omitempty"`
+	Checkout *Checkout `json:"checkout,omitempty"`
+
 	Boots      int        `json:"boots"` // the serial of the latest
 	Limits     api.Limits `json:"limits"`
 	DiskBytes  int64      `json:"disk_bytes"`
 	MeasuredAt time.Time  `json:"measured_at,omitzero"`
 	CreatedAt  time.Time  `json:"created_at"`
 	ChangedAt  time.Time  `json:"changed_at"`
+}
+
+// Checkout describes a shared folder that was copied for a fork.
+type Checkout struct {
+	Branch string `json:"branch"`
+	// Baseline is shared by the forks that were made together.
+	Baseline string `json:"baseline"`
 }
 
 // Port leads from the host to a server in a sandbox.

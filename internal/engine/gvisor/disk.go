@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"lull/internal/build"
 	"lull/internal/durable"
+	"lull/internal/engine"
 	"lull/internal/engine/gvisor/control"
 	"lull/internal/engine/gvisor/disktool"
 )
@@ -29,16 +29,57 @@ type diskManifest struct {
 	// Generation is new whenever the writable layer is replaced. Saved memory names it.
 	Generation string   `json:"generation"`
 	Layers     []string `json:"layers"` // the lowest first
+	// LimitMiB, unless 0, is the size of its volume.
+	LimitMiB int `json:"limit_mib,omitempty"`
 }
 
-func (e *Engine) readDisk(id string) (m diskManifest, err error) {
-	if err := readJSON(e.path(disksDir, id, manifestFile), &m); err != nil {
-		return m, fmt.Errorf("read the sandbox's disk: %w", err)
+// plainFormat is that of a disk with no volume, and of saved memory.
+const plainFormat = 1
+
+func newManifest(layers []string, limitMiB int) diskManifest {
+	m := diskManifest{Format: plainFormat, Generation: rand.Text(), Layers: layers, LimitMiB: limitMiB}
+	if limitMiB > 0 {
+		m.Format = format
 	}
-	if m.Format > format {
-		return m, errors.New("a newer Lull made the sandbox's disk")
+	return m
+}
+
+// disk is a manifest and its folder, which is relative to the engine's. The zero disk is none.
+type disk struct {
+	dir string
+	diskManifest
+}
+
+// files returns the folder that holds upperDir and workDir.
+func (d disk) files() string {
+	if d.LimitMiB > 0 {
+		return filepath.Join(d.dir, volumeDir)
 	}
-	return m, nil
+	return d.dir
+}
+
+func (d disk) upper() string {
+	if d.dir == "" {
+		return ""
+	}
+	return filepath.Join(d.files(), upperDir)
+}
+
+func (e *Engine) readDisk(id string) (d disk, err error) {
+	d.dir = filepath.Join(disksDir, id)
+	if err := readJSON(e.path(d.dir, manifestFile), &d.diskManifest); err != nil {
+		return d, fmt.Errorf("read the sandbox's disk: %w", err)
+	}
+	if d.Format > format {
+		return d, errors.New("a newer Lull made the sandbox's disk")
+	}
+	return d, nil
+}
+
+// Disk implements engine.Engine.
+func (e *Engine) Disk(id string) (engine.Disk, error) {
+	d, err := e.readDisk(id)
+	return engine.Disk{Generation: d.Generation, LimitMiB: d.LimitMiB}, err
 }
 
 // scratch returns an unused path that Tidy will clear.
@@ -53,11 +94,16 @@ func (e *Engine) NewDisk(ctx context.Context, id string, layers []string) error 
 	err := os.Mkdir(draft, 0o700)
 	if err == nil {
 		err = errors.Join(mkdirShared(filepath.Join(draft, upperDir)), os.Mkdir(filepath.Join(draft, workDir), 0o700),
-			writeSynced(filepath.Join(draft, manifestFile), diskManifest{Format: format, Generation: rand.Text(), Layers: layers}))
+			writeSynced(filepath.Join(draft, manifestFile), newManifest(layers, 0)))
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(draft))
 	}
+	return e.install(ctx, draft, id)
+}
+
+// install makes a synced draft the disk of that id, and frees the one that it replaces.
+func (e *Engine) install(ctx context.Context, draft, id string) error {
 	replaced, err := durable.Swap(draft, e.path(disksDir, id))
 	if replaced || err != nil {
 		err = errors.Join(err, e.remove(ctx, draft))
@@ -83,8 +129,16 @@ func (e *Engine) RemoveDisk(ctx context.Context, id string) error {
 
 // SealDisk implements engine.Engine.
 func (e *Engine) SealDisk(ctx context.Context, id, layer string) (bytes int64, err error) {
+	d, err := e.readDisk(id)
+	if err != nil {
+		return 0, err
+	}
+	return e.seal(ctx, d, layer)
+}
+
+func (e *Engine) seal(ctx context.Context, d disk, layer string) (bytes int64, err error) {
 	draft := e.scratch()
-	if err := e.tool(ctx, disktool.Seal, child{}, e.path(disksDir, id, upperDir), draft); err != nil {
+	if err := e.tool(ctx, disktool.Seal, child{}, d.upper(), draft); err != nil {
 		return 0, err
 	}
 	sizes, err := e.measure(ctx, draft)
@@ -94,7 +148,7 @@ func (e *Engine) SealDisk(ctx context.Context, id, layer string) (bytes int64, e
 	if err != nil {
 		return 0, errors.Join(err, e.remove(context.WithoutCancel(ctx), draft))
 	}
-	return sizes[draft], e.RemoveDisk(ctx, id)
+	return sizes[draft], e.remove(ctx, e.path(d.dir))
 }
 
 // DiskUsage implements engine.Engine.
@@ -138,15 +192,4 @@ func (e *Engine) remove(ctx context.Context, path string) error {
 		return nil
 	}
 	return e.tool(ctx, disktool.Remove, child{}, path)
-}
-
-// tool runs one job of the disk tool to its end.
-func (e *Engine) tool(ctx context.Context, job control.Op, c child, paths ...string) error {
-	c.argv = append([]string{e.build.Program(build.Host), disktool.Command}, paths...)
-	p, conn, err := e.start(c)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	return errors.Join(conn.Do(ctx, control.Request{Op: job}), p.kill(context.Background()))
 }

@@ -50,6 +50,10 @@ func (e *Engine) probe(ctx context.Context) error {
 func (e *Engine) Limits() api.Limits {
 	dirs := e.parent().Dirs
 	limits := api.Limits{CPU: dirs[cgroup.CPU] != "", Memory: dirs[cgroup.Memory] != "", Processes: true}
+	if _, err := findFormatter(); err != nil {
+		limits.DiskNote = err.Error()
+	}
+	limits.Disk = limits.DiskNote == ""
 	var missing []string
 	if !limits.CPU {
 		missing = append(missing, "CPU")

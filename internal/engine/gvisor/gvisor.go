@@ -22,7 +22,7 @@ import (
 const Name = "gvisor"
 
 // format is the version of the manifests, and of the layout that they describe.
-const format = 1
+const format = 2
 
 // The folders of the engine's own folder.
 const (

@@ -27,7 +27,7 @@ func (e *Engine) Boot(ctx context.Context, spec engine.Spec) (engine.Machine, er
 	if err := e.DropMemory(spec.ID); err != nil {
 		return nil, err
 	}
-	return e.launch(ctx, e.build, spec, disk, nil)
+	return e.launch(ctx, e.build, spec, spec.Workspace != "", disk, nil)
 }
 
 // Restore implements engine.Engine.
@@ -37,18 +37,22 @@ func (e *Engine) Restore(ctx context.Context, spec engine.Spec) (engine.Machine,
 	if err != nil {
 		return nil, err
 	}
-	saved, files, err := e.openMemory(spec.ID, disk)
+	saved, files, err := e.openMemory(disk)
 	if err != nil {
 		return nil, fmt.Errorf("its saved memory cannot be used: %w", err)
 	}
 	defer control.CloseFiles(files...)
 	spec.CPUs, spec.MemoryMiB = saved.CPUs, saved.MemoryMiB
-	return e.launch(ctx, e.build.Sibling(saved.Build), spec, disk, files)
+	shared := saved.Files[control.HeldFile].Size > 0
+	if !shared && spec.Workspace != "" {
+		return nil, errors.New("its memory was saved with no shared folder")
+	}
+	return e.launch(ctx, e.build.Sibling(saved.Build), spec, shared, disk, files)
 }
 
-func (e *Engine) launch(ctx context.Context, b build.Build, spec engine.Spec, disk diskManifest, memory []*os.File) (engine.Machine, error) {
+func (e *Engine) launch(ctx context.Context, b build.Build, spec engine.Spec, shared bool, disk disk, memory []*os.File) (engine.Machine, error) {
 	spec.Step("start the kernel")
-	s, err := e.bootSpare(ctx, b, control.Shape{CPUs: spec.CPUs, Shared: spec.Workspace != ""})
+	s, err := e.bootSpare(ctx, b, control.Shape{CPUs: spec.CPUs, Shared: shared})
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +132,7 @@ func (s *spare) discard() {
 	s.engine.release(s.name, s.run)
 }
 
-func (s *spare) attach(ctx context.Context, spec engine.Spec, disk diskManifest, memory []*os.File) error {
+func (s *spare) attach(ctx context.Context, spec engine.Spec, disk disk, memory []*os.File) error {
 	e := s.engine
 	if e.keeperPID(spec.ID) != 0 {
 		return errors.New("the sandbox is already running")
@@ -150,14 +154,25 @@ func (s *spare) attach(ctx context.Context, spec engine.Spec, disk diskManifest,
 	_ = os.Remove(e.path(runsDir, s.name))
 	s.name = spec.ID
 
-	dir := filepath.Join(disksDir, spec.ID)
 	attach := &control.Attach{
-		Dir: dir, Upper: filepath.Join(dir, upperDir), Work: filepath.Join(dir, workDir),
+		Dir: disk.dir, Upper: disk.upper(), Work: filepath.Join(disk.files(), workDir),
 		Workspace: []byte(spec.Workspace), KeepOwner: os.Geteuid() == 0, Hostname: spec.Hostname, MemoryMiB: spec.MemoryMiB,
 		Local: spec.Local, AllowGitHooks: spec.AllowGitHooks,
 	}
 	for _, layer := range slices.Backward(disk.Layers) {
 		attach.Lower = append(attach.Lower, filepath.Join(layersDir, layer))
 	}
-	return s.conn.Do(ctx, control.Request{Op: control.OpAttach, Attach: attach}, append([]*os.File{spec.Console}, memory...)...)
+	req, files := control.Request{Op: control.OpAttach, Attach: attach}, append([]*os.File{spec.Console}, memory...)
+	if disk.LimitMiB > 0 {
+		if err := e.reserve(disk); err != nil {
+			return err
+		}
+		volume, err := e.mountVolume(disk)
+		if err != nil {
+			return err
+		}
+		defer control.CloseFiles(volume)
+		req.Volumes, files = []string{disk.files()}, slices.Insert(files, 0, volume)
+	}
+	return s.conn.Do(ctx, req, files...)
 }

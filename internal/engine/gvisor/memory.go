@@ -73,8 +73,8 @@ func openMemoryFiles(dir string, flags int, pagesSize int64) (files []*os.File, 
 }
 
 // openMemory returns a sandbox's saved memory, checked against its manifest.
-func (e *Engine) openMemory(id string, disk diskManifest) (m memoryManifest, files []*os.File, err error) {
-	dir := e.path(disksDir, id, memoryDir)
+func (e *Engine) openMemory(disk disk) (m memoryManifest, files []*os.File, err error) {
+	dir := e.path(disk.dir, memoryDir)
 	if err := readJSON(filepath.Join(dir, manifestFile), &m); err != nil {
 		return m, nil, err
 	}
@@ -114,39 +114,47 @@ func (m *machine) Save(ctx context.Context) (err error) {
 			_ = os.RemoveAll(draft)
 		}
 	}()
-	status, err := m.call(ctx, control.OpStatus)
+	if err := e.saveMemory(ctx, m.id, m.run, draft, disk.Generation); err != nil {
+		return err
+	}
+	// Unless the disk is in a volume, it shares a file system with the draft, and this syncs both.
+	if _, err = m.call(ctx, control.OpSync); err == nil && disk.LimitMiB > 0 {
+		err = durable.SyncAll(draft)
+	}
 	if err != nil {
-		return err
-	}
-	files, err := openMemoryFiles(draft, os.O_RDWR|os.O_CREATE|os.O_EXCL, status.MemoryBytes)
-	if err != nil {
-		return err
-	}
-	defer control.CloseFiles(files...)
-	reply, err := m.call(ctx, control.OpSave, files...)
-	if err != nil {
-		return err
-	}
-	manifest := memoryManifest{
-		Format: format, Build: m.run.Build, Arch: runtime.GOARCH, CPUFeatures: reply.CPUFeatures, Generation: disk.Generation,
-		CPUs: m.run.CPUs, MemoryMiB: m.run.MemoryMiB, Files: map[string]summary{},
-	}
-	for i, name := range control.MemoryFiles {
-		if manifest.Files[name], err = summarize(files[i]); err != nil {
-			return err
-		}
-	}
-	if err := writeJSON(filepath.Join(draft, manifestFile), manifest); err != nil {
-		return err
-	}
-	// The draft shares a file system with the disk, so this syncs both.
-	if _, err := m.call(ctx, control.OpSync); err != nil {
 		return err
 	}
 	if err := e.DropMemory(m.id); err != nil {
 		return err
 	}
 	return durable.Rename(draft, e.path(disksDir, m.id, memoryDir))
+}
+
+// saveMemory writes a frozen machine's memory to dir, for the disk of that generation. It syncs nothing.
+func (e *Engine) saveMemory(ctx context.Context, id string, r run, dir, generation string) error {
+	status, _, err := e.ask(ctx, id, control.OpStatus)
+	if err != nil {
+		return err
+	}
+	files, err := openMemoryFiles(dir, os.O_RDWR|os.O_CREATE|os.O_EXCL, status.MemoryBytes)
+	if err != nil {
+		return err
+	}
+	defer control.CloseFiles(files...)
+	reply, _, err := e.ask(ctx, id, control.OpSave, files...)
+	if err != nil {
+		return err
+	}
+	manifest := memoryManifest{
+		Format: plainFormat, Build: r.Build, Arch: runtime.GOARCH, CPUFeatures: reply.CPUFeatures, Generation: generation,
+		CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, Files: map[string]summary{},
+	}
+	for i, name := range control.MemoryFiles {
+		if manifest.Files[name], err = summarize(files[i]); err != nil {
+			return err
+		}
+	}
+	return writeJSON(filepath.Join(dir, manifestFile), manifest)
 }
 
 // DropMemory implements engine.Engine.

@@ -59,6 +59,8 @@ type Request struct {
 	Attach *Attach `json:"attach,omitempty"`
 	Watch  *Watch  `json:"watch,omitempty"`
 	Events []Event `json:"events,omitempty"`
+	// Volumes are the places for the mounts that come before the request's other files.
+	Volumes []string `json:"volumes,omitempty"`
 }
 
 // Shape is all that gVisor must know before it boots.
@@ -70,11 +72,12 @@ type Shape struct {
 // Attach makes a booted sentry into one sandbox. Paths are relative to the
 // keeper's working folder, which keeps them clear of overlayfs's separators.
 type Attach struct {
-	Dir       string   `json:"dir"`
-	Upper     string   `json:"upper"`
-	Work      string   `json:"work"`
-	Lower     []string `json:"lower"` // the highest first
-	Workspace []byte   `json:"workspace,omitempty"`
+	Dir   string   `json:"dir"`
+	Upper string   `json:"upper"`
+	Work  string   `json:"work"`
+	Lower []string `json:"lower"` // the highest first
+	// Workspace is empty if isolated. A shared shape then gets the root disk's own folder.
+	Workspace []byte `json:"workspace,omitempty"`
 	// KeepOwner gives new files in the workspace to its owner, not to the keeper.
 	KeepOwner bool   `json:"keep_owner,omitempty"`
 	Hostname  string `json:"hostname"`

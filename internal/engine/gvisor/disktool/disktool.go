@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -26,6 +27,10 @@ const (
 	Unpack control.Op = "unpack"
 	// Seal moves a writable layer to the second path, without its state disk.
 	Seal control.Op = "seal"
+	// Approach and Finish are the two parts of a copy. The paths are the folder for the new
+	// disk, and the writable layers that give its root and its state.
+	Approach control.Op = "approach"
+	Finish   control.Op = "finish"
 	// Remove removes each path.
 	Remove control.Op = "remove"
 	// Measure prints a JSON object of the bytes under each path.
@@ -34,15 +39,45 @@ const (
 	Probe control.Op = "probe"
 )
 
-// Run does one job on paths. The job arrives once the namespace has its owners.
+// Run does jobs on paths until the host hangs up. The first arrives once the namespace has its owners.
 func Run(paths []string) error {
-	conn := control.Inherited()
-	var job control.Request
-	_, err := conn.Recv(&job)
-	if err != nil {
-		return err
+	conn, t := control.Inherited(), &tool{paths: paths}
+	for {
+		var job control.Request
+		files, err := conn.Recv(&job)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, err = control.AttachVolumes(job, files); err == nil {
+			err = t.do(job.Op)
+		}
+		if err := conn.Answer(control.Reply{}, err); err != nil {
+			return err
+		}
 	}
-	switch job.Op {
+}
+
+type tool struct {
+	paths []string
+	copy  diskCopy
+	begun bool
+}
+
+func (t *tool) do(job control.Op) (err error) {
+	paths := t.paths
+	if !t.begun && (job == Approach || job == Finish) {
+		if t.copy, err = newCopy(paths[0], paths[1], paths[2]); err != nil {
+			return err
+		}
+		t.begun = true
+	}
+	switch job {
+	case Approach:
+		err = t.copy.approach()
+	case Finish:
+		err = t.copy.finish()
 	case Unpack:
 		err = unpack(paths, os.Stdin)
 	case Seal:
@@ -62,9 +97,9 @@ func Run(paths []string) error {
 	case Probe:
 		err = probe(paths[0])
 	default:
-		err = fmt.Errorf("unknown job %q", job.Op)
+		err = fmt.Errorf("unknown job %q", job)
 	}
-	return conn.Answer(control.Reply{}, err)
+	return err
 }
 
 // measure counts what it can reach: the guest may be changing the tree.

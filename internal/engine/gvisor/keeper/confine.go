@@ -15,7 +15,7 @@ import (
 // from the keeper all that serving files does not need. It comes before any guest
 // code or data is touched.
 func confine(filter []bpf.Instruction) error {
-	root, err := mountTmpfs(unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC)
+	root, err := control.Mount("tmpfs", unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOEXEC)
 	if err != nil {
 		return err
 	}

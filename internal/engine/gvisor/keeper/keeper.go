@@ -60,6 +60,9 @@ func Run(sentryProgram, guestProgram string) error {
 	}
 
 	files, err := host.Recv(&req)
+	if err == nil {
+		files, err = control.AttachVolumes(req, files)
+	}
 	if err != nil {
 		return err
 	}
@@ -93,7 +96,7 @@ func (k *keeper) attach(a *control.Attach, guestProgram string, memory []*os.Fil
 	if k.meter.keeper, err = os.Open("/proc/self/statm"); err != nil {
 		return nil, err
 	}
-	if k.mounts, err = mountAll(a, guestProgram); err != nil {
+	if k.mounts, err = mountAll(a, guestProgram, k.sentry.watches != nil); err != nil {
 		return nil, err
 	}
 	if k.workspace, err = k.mounts.serve(k.sentry.servers, a, k.console); err != nil {

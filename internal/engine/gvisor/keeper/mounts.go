@@ -3,7 +3,6 @@ package keeper
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -23,7 +22,7 @@ type mounts struct {
 	workspace, attic               int // -1 if isolated
 }
 
-func mountAll(a *control.Attach, guestProgram string) (m *mounts, err error) {
+func mountAll(a *control.Attach, guestProgram string, shared bool) (m *mounts, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
@@ -38,19 +37,22 @@ func mountAll(a *control.Attach, guestProgram string) (m *mounts, err error) {
 	if err := unix.MountSetattr(m.guestProgram, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return nil, fmt.Errorf("make the guest program read-only: %w", err)
 	}
-	if len(a.Workspace) > 0 {
-		if m.workspace, err = mountWorkspace(string(a.Workspace)); err != nil {
-			return nil, fmt.Errorf("share %s: %w", a.Workspace, err)
-		}
-		if m.attic, err = mountTmpfs(0); err != nil {
-			return nil, err
-		}
-	}
 	if m.root, err = control.MountDisk(a.Lower, a.Upper, a.Work); err != nil {
 		return nil, err
 	}
-	makeMountPoints(m.root)
-	return m, nil
+	if makeMountPoints(m.root); !shared {
+		return m, nil
+	}
+	if len(a.Workspace) == 0 {
+		// A copy of a guest that had a shared folder still has a mount for one.
+		a.Workspace, a.KeepOwner, a.AllowGitHooks = []byte(a.Work+control.Workspace), true, true
+		_ = unix.Fchownat(m.root, control.Workspace[1:], link.WorkspaceOwner, link.WorkspaceOwner, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if m.workspace, err = mountWorkspace(string(a.Workspace)); err != nil {
+		return nil, fmt.Errorf("share %s: %w", a.Workspace, err)
+	}
+	m.attic, err = control.Mount("tmpfs", 0)
+	return m, err
 }
 
 // mountWorkspace follows no link, so the folder is the one that the host checked.
@@ -61,19 +63,6 @@ func mountWorkspace(path string) (int, error) {
 	}
 	defer func() { _ = unix.Close(dir) }()
 	return control.DetachedTree(dir, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
-}
-
-func mountTmpfs(attributes int) (int, error) {
-	fs, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return -1, os.NewSyscallError("fsopen", err)
-	}
-	defer func() { _ = unix.Close(fs) }()
-	if err := unix.FsconfigCreate(fs); err != nil {
-		return -1, os.NewSyscallError("fsconfig", err)
-	}
-	fd, err := unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, attributes|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
-	return fd, os.NewSyscallError("fsmount", err)
 }
 
 // makeMountPoints sees that a boot finds the folders it needs. Whatever a guest
@@ -112,21 +101,9 @@ func (m *mounts) serve(sockets []*unet.Socket, a *control.Attach, console *conso
 }
 
 func (m *mounts) sync() error {
-	err := syncFileSystem(m.root)
+	err := control.SyncFileSystem(m.root)
 	if m.workspace >= 0 {
-		err = errors.Join(err, syncFileSystem(m.workspace))
+		err = errors.Join(err, control.SyncFileSystem(m.workspace))
 	}
 	return err
-}
-
-func syncFileSystem(dir int) error {
-	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if errors.Is(err, unix.ENOENT) {
-		// The host removed the whole workspace.
-		return nil
-	} else if err == nil {
-		err = unix.Syncfs(fd)
-		_ = unix.Close(fd)
-	}
-	return os.NewSyscallError("syncfs", err)
 }

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"lull/api"
+)
+
+func (a *app) templateCommand() *cobra.Command {
+	create := a.command("create NAME TEMPLATE", "Make an image of a sandbox's root disk", func(ctx context.Context, args []string) error {
+		image, err := watch(ctx, a, args[0], "copying "+args[0], func() (api.Image, error) { return a.host().MakeTemplate(ctx, args[0], args[1]) })
+		if err != nil {
+			return err
+		}
+		return a.answer(image, "%s is ready (%s). To use it: lull new --image %[1]s", image.Name, formatSize(image.Bytes))
+	})
+	list := a.command("ls", "List the templates", func(ctx context.Context, _ []string) error {
+		images, err := a.look().Images(ctx)
+		if err != nil {
+			return err
+		}
+		return answerTable(a, slices.DeleteFunc(images, func(i api.Image) bool { return i.Kind != api.ImageTemplate }), "NAME\tBUILD\tSIZE\tBUILT", func(i api.Image) []string {
+			return []string{i.Name, i.Build, formatSize(i.Bytes), formatTime(i.BuiltAt)}
+		})
+	})
+	list.Aliases = []string{"list"}
+	return group("template", "Make images of sandboxes", create, list)
+}

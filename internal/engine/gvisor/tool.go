@@ -1,0 +1,64 @@
+package gvisor
+
+import (
+	"context"
+	"os"
+
+	"lull/internal/build"
+	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/gvisor/disktool"
+)
+
+// tool is a disk tool that waits for jobs.
+type tool struct {
+	process *process
+	conn    control.Conn
+	// The first job brings the volumes.
+	mountPoints []string
+	volumes     []*os.File
+}
+
+// startTool returns a disk tool for paths, which can reach the files of disks.
+func (e *Engine) startTool(c child, disks []disk, paths ...string) (_ *tool, err error) {
+	t := new(tool)
+	for _, d := range disks {
+		if d.LimitMiB > 0 && err == nil {
+			var volume *os.File
+			volume, err = e.mountVolume(d)
+			t.mountPoints, t.volumes = append(t.mountPoints, d.files()), append(t.volumes, volume)
+		}
+	}
+	if err == nil {
+		c.argv = append([]string{e.build.Program(build.Host), disktool.Command}, paths...)
+		t.process, t.conn, err = e.start(c)
+	}
+	if err != nil {
+		control.CloseFiles(t.volumes...)
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *tool) do(ctx context.Context, job control.Op) error {
+	err := t.conn.Do(ctx, control.Request{Op: job, Volumes: t.mountPoints}, t.volumes...)
+	control.CloseFiles(t.volumes...)
+	t.mountPoints, t.volumes = nil, nil
+	return err
+}
+
+// end returns once the tool has gone. It can be repeated.
+func (t *tool) end() {
+	control.CloseFiles(t.volumes...)
+	_ = t.conn.Close()
+	_ = t.process.kill(context.Background())
+}
+
+// tool runs one job of the disk tool to its end.
+func (e *Engine) tool(ctx context.Context, job control.Op, c child, paths ...string) error {
+	t, err := e.startTool(c, nil, paths...)
+	if err != nil {
+		return err
+	}
+	defer t.end()
+	return t.do(ctx, job)
+}
