@@ -4,8 +4,8 @@ package api
 type ExecRequest struct {
 	Argv      []string          `json:"argv" minItems:"1"`
 	Env       map[string]string `json:"env,omitempty"`
-	User      string            `json:"user,omitempty" doc:"USER[:GROUP], by name or number. Root by default."`
-	Workdir   string            `json:"workdir,omitempty" doc:"/workspace by default."`
+	User      string            `json:"user,omitempty" doc:"USER[:GROUP], by name or number. By default the image's, or else root."`
+	Workdir   string            `json:"workdir,omitempty" doc:"By default the image's, or else /workspace."`
 	TimeoutMS int64             `json:"timeout_ms,omitempty" doc:"Kill it and all that it started after this long."`
 	NoWake    bool              `json:"no_wake,omitempty" doc:"Fail unless the sandbox is running."`
 }

@@ -7,8 +7,8 @@ type ProcessRequest struct {
 	Name      string            `json:"name,omitempty" doc:"By default, the program's own name, numbered if that is taken."`
 	Argv      []string          `json:"argv,omitempty" doc:"With a terminal, the user's shell by default."`
 	Env       map[string]string `json:"env,omitempty"`
-	User      string            `json:"user,omitempty" doc:"USER[:GROUP], by name or number. Root by default."`
-	Workdir   string            `json:"workdir,omitempty" doc:"/workspace by default."`
+	User      string            `json:"user,omitempty" doc:"USER[:GROUP], by name or number. By default the image's, or else root."`
+	Workdir   string            `json:"workdir,omitempty" doc:"By default the image's, or else /workspace."`
 	Restart   Restarts          `json:"restart,omitempty" enum:"no,on-failure,always,unless-stopped" doc:"no by default."`
 	KeepAwake bool              `json:"keep_awake,omitempty" doc:"Never let the sandbox doze by itself while this runs."`
 	Terminal  *TerminalSize     `json:"terminal,omitempty" doc:"Makes it a terminal session, 80 by 24 unless given."`

@@ -24,7 +24,7 @@ func main() {
 	traffic := flag.String("traffic", "bin/tools/traffic", "the program in bench/traffic")
 	rounds := flag.Int("rounds", 40, "samples of each quick row")
 	largeRounds := flag.Int("large-rounds", 8, "samples of each row that moves 100 MB or more")
-	parts := flag.String("parts", "lifecycle,terminals,copies,network,first-byte", "what to time")
+	parts := flag.String("parts", "lifecycle,terminals,copies,network,first-byte,forks", "what to time")
 	flag.Parse()
 	log.SetFlags(0)
 	if os.Geteuid() != 0 {
@@ -98,6 +98,8 @@ func run(lull, runsc, traffic, parts string, rounds, largeRounds int) (err error
 			t, err = timeNetwork(store, stock, traffic, dir, largeRounds)
 		case "first-byte":
 			t, err = timeFirstByte(store, traffic, rounds)
+		case "forks":
+			t, err = timeForks(store, rounds, largeRounds)
 		default:
 			err = fmt.Errorf("there is no part %q", part)
 		}

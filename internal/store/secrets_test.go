@@ -17,7 +17,7 @@ func TestAVersion2StoreOpensWholeAndTakesSecrets(t *testing.T) {
 		INSERT INTO boots VALUES ('id', 1, '{"kind": "start"}');
 		INSERT INTO images VALUES ('build', 'lab', 7, 1);
 		INSERT INTO settings VALUES ('key', 'value')`))
-	OK(t, old.AddProcess(Process{ID: "p", Sandbox: "id"}, true))
+	OK(t, old.AddProcesses([]Process{{ID: "p", Sandbox: "id"}}, true))
 	OK(t, old.Close())
 
 	s := Must(Open(path))
