@@ -33,7 +33,7 @@ func Check(folder string) error {
 		return refuse("its repository is in another folder")
 	}
 	// Git would write through a link.
-	for _, name := range []string{"HEAD", "refs", "logs", "reftable"} {
+	for _, name := range []string{"HEAD", "config", "refs", "logs", "reftable"} {
 		err := filepath.WalkDir(filepath.Join(gitDir, name), func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() && !entry.Type().IsRegular() {
 				return refuse(path + " is not a plain file")
@@ -63,7 +63,8 @@ func Branch(ctx context.Context, folder, branch string) error {
 		}
 	}
 	_, err := g.output(ctx, nil, "symbolic-ref", "HEAD", ref)
-	// The original's other work trees are not the copy's.
+	// The original's work trees are not the copy's. Git fails if the setting is not there.
+	_, _ = g.output(ctx, nil, "config", "--local", "--unset", "core.worktree")
 	return errors.Join(err, os.RemoveAll(filepath.Join(g.dir, "worktrees")))
 }
 

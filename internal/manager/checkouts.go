@@ -11,6 +11,7 @@ import (
 
 	"lull/api"
 	"lull/internal/checkout"
+	"lull/internal/durable"
 	"lull/internal/mirror"
 	"lull/internal/settings"
 	"lull/internal/store"
@@ -61,7 +62,7 @@ func (m *Manager) finishCheckouts(ctx context.Context, forks []*fork) error {
 			return &os.PathError{Op: "make", Path: f.record.Workspace, Err: err}
 		}
 	}
-	return nil
+	return durable.SyncAll(forks[0].record.Workspace)
 }
 
 func (m *Manager) baseline(c store.Checkout) checkout.Baseline {

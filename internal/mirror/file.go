@@ -107,7 +107,11 @@ func copyRange(from, to int, offset int64, length int) (int, error) {
 
 // describe gives a copy its original's owner, mode, attributes and times. In that order, none undoes another.
 func (p *pass) describe(from, to int, st *unix.Stat_t) error {
-	if err := errors.Join(p.owning(unix.Fchown(to, int(st.Uid), int(st.Gid))), unix.Fchmod(to, st.Mode&0o7777)); err != nil {
+	mode := st.Mode & 0o7777
+	if p.Plain && st.Mode&unix.S_IFMT == unix.S_IFREG {
+		mode &^= unix.S_ISUID | unix.S_ISGID
+	}
+	if err := errors.Join(p.owning(unix.Fchown(to, int(st.Uid), int(st.Gid))), unix.Fchmod(to, mode)); err != nil {
 		return err
 	}
 	if !p.Plain {

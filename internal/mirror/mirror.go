@@ -32,7 +32,7 @@ type Mirror struct {
 	From, To string
 	// Skip names an entry of From that is left out.
 	Skip string
-	// Plain is for a user's folder. It leaves out extended attributes, pipes and the like, and
+	// Plain is for a user's folder. It leaves out extended attributes, setuid bits, pipes and the like, and
 	// the owners that this process may not give.
 	Plain bool
 
