@@ -11,6 +11,26 @@ type Image struct {
 	BuiltAt time.Time   `json:"built_at"`
 	Config  ImageConfig `json:"config"`
 	Agent   string      `json:"agent,omitempty" doc:"The agent that it holds."`
+	Digest  string      `json:"digest,omitempty" doc:"That of a pulled image's manifest for this platform."`
+
+	// Only in lists.
+	UsedBy     []string `json:"used_by,omitempty" doc:"The sandboxes that need this build."`
+	Superseded bool     `json:"superseded,omitempty" doc:"Its name now stands for a newer build."`
+	Removed    bool     `json:"removed,omitempty" doc:"Its name was removed, and it is kept while it is needed."`
+}
+
+// ImageCache sums up the cached steps of Dockerfiles.
+type ImageCache struct {
+	Steps int   `json:"steps"`
+	Bytes int64 `json:"bytes" doc:"Of the layers that no image has too."`
+}
+
+// ImagesFreed sums up a removal or a prune.
+type ImagesFreed struct {
+	Removed []Image `json:"removed" doc:"The builds that are gone."`
+	Kept    []Image `json:"kept,omitempty" doc:"The builds of a removed image that are still needed."`
+	Steps   int     `json:"steps" doc:"How many cached steps are gone."`
+	Bytes   int64   `json:"bytes"`
 }
 
 // ImageKind says where an image came from.

@@ -67,7 +67,10 @@ func Serve(h home.Home, ready func()) error {
 	stopServing := serveAPI(listener, server.New(p.manager, host))
 	slog.Info("started", "pid", os.Getpid(), "build", p.build.ID())
 	ready()
-	release()
+	go func() {
+		defer release()
+		p.manager.Images.Tidy()
+	}()
 
 	select {
 	case <-p.alive.Idle():

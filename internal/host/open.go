@@ -39,8 +39,9 @@ func open(h home.Home) (p parts, err error) {
 	if err == nil {
 		p.alive = keepalive.New(func() time.Duration { return config.Duration(settings.IdleTimeout) })
 		trust := new(fittings.Trust)
+		outside := gateway.HostNetwork(trust.Current)
 		p.manager, err = manager.Open(manager.Options{
-			Gateway: gateway.New(h.Authority(), gateway.HostNetwork(trust.Current)), Trust: trust,
+			Gateway: gateway.New(h.Authority(), outside), Outside: outside, Trust: trust,
 			Home: h, Store: db, Settings: config, EngineName: gvisor.Name, Engine: engine, ImageSource: image.Debian, Hold: p.alive.Hold,
 		})
 	}

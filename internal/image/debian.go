@@ -22,18 +22,24 @@ const (
 	labPackages  = "bash,python3,git,curl,procps,sudo,ca-certificates"
 )
 
-// Check reports whether the lab image can be baked here.
+func canBootstrap() bool {
+	_, err := exec.LookPath(bootstrapper)
+	return err == nil
+}
+
+// Check says how the lab image would be baked here.
 func Check() api.Check {
-	if _, err := exec.LookPath(bootstrapper); err != nil {
-		return api.Check{Name: "image", Status: api.CheckFailed, Detail: "the lab image is made with mmdebstrap, which is not installed", Fix: installHint}
+	how := "mmdebstrap can make the lab image"
+	if !canBootstrap() {
+		how = "with no mmdebstrap, the lab image is made from Docker Hub's " + debianImage
 	}
-	return api.Check{Name: "image", Status: api.CheckOK, Detail: "mmdebstrap can make the lab image; the first start does, or `lull image bake lab`"}
+	return api.Check{Name: "image", Status: api.CheckOK, Detail: how + "; the first start does that, or `lull image bake lab`"}
 }
 
 // Debian is the Source of the lab image. It installs from Debian's packages.
 func Debian(ctx context.Context, tar io.Writer, progress func(string)) error {
-	if check := Check(); check.Status != api.CheckOK {
-		return &api.Error{Code: api.CodeUnsupported, Message: check.Detail, Hint: check.Fix}
+	if !canBootstrap() {
+		return api.Errorf(api.CodeUnsupported, "%s is not installed", bootstrapper).WithHint(installHint)
 	}
 	// If apt is missing or says nothing, mmdebstrap's own defaults apply.
 	release, _ := os.ReadFile("/etc/os-release")

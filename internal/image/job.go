@@ -50,6 +50,9 @@ func (j *Job) Progress(message string) {
 
 // KeepLayer keeps a layer until the job ends. It comes before the layer is made or looked for.
 func (j *Job) KeepLayer(layer string) {
+	// A sweep that has already chosen it must finish first.
+	j.library.collecting.Lock()
+	defer j.library.collecting.Unlock()
 	j.library.mu.Lock()
 	defer j.library.mu.Unlock()
 	j.releases = append(j.releases, j.library.pin(layer))
@@ -68,6 +71,9 @@ func (j *Job) Keep(image store.Image) error {
 
 // Record durably adds image as a new build with that name, and keeps it until the job ends.
 func (j *Job) Record(name string, image store.Image) (store.Image, error) {
+	if err := checkDepth(len(image.Layers)); err != nil {
+		return store.Image{}, err
+	}
 	l := j.library
 	image.Name, image.Build, image.BuiltAt, image.Removed = name, NewID(), time.Now().UTC(), false
 	l.mu.Lock()
@@ -109,21 +115,26 @@ func (l *Library) Share(ctx context.Context, name string, maker Maker) (store.Im
 // start is called with l.mu held.
 func (l *Library) start(ctx context.Context, name string, maker Maker) *Job {
 	ctx, cancel := context.WithCancelCause(ctx)
-	j := &Job{Name: name, library: l, cancel: cancel, done: make(chan struct{}), releases: []func(){l.Hold()}}
+	j := &Job{Name: name, library: l, cancel: cancel, done: make(chan struct{})}
 	l.jobs = append(l.jobs, j)
+	letHostGo := l.Hold()
 	go func() {
 		defer close(j.done)
+		defer letHostGo()
 		defer cancel(nil)
 		ctx, stop := context.WithTimeoutCause(ctx, jobDeadline, api.Errorf(api.CodeTimeout, "it took over %v", jobDeadline))
 		defer stop()
 		if j.image, j.err = j.run(ctx, maker); j.err != nil {
-			j.err = fmt.Errorf("prepare the %s image: %w", name, j.err)
+			j.err = fmt.Errorf("prepare the %s image: %w", name, explainNoSpace(j.err))
 		}
 		l.mu.Lock()
 		l.jobs = slices.DeleteFunc(l.jobs, func(other *Job) bool { return other == j })
 		l.mu.Unlock()
 		for _, release := range j.releases {
 			release()
+		}
+		if j.err != nil {
+			l.Tidy()
 		}
 	}()
 	return j
@@ -141,6 +152,16 @@ func (j *Job) run(ctx context.Context, maker Maker) (store.Image, error) {
 	}
 	j.Progress("ready")
 	return image, nil
+}
+
+// checkMachine says what the engine lacks, before a long download ends in that.
+func (j *Job) checkMachine(ctx context.Context) error {
+	for _, check := range j.library.Engine.Check(ctx) {
+		if check.Status == api.CheckFailed {
+			return &api.Error{Code: api.CodeUnsupported, Message: check.Detail, Hint: check.Fix}
+		}
+	}
+	return nil
 }
 
 // Progress returns the last word of each job in progress.

@@ -17,13 +17,18 @@ type Options struct {
 	Store  *store.Store
 	Engine engine.Engine
 	Source Source
+	Remote Remote
+	// Scratch is a folder on the store's disk.
+	Scratch string
 	// Publish is told of progress, and Hold keeps the host up during a job.
 	Publish func(api.Event)
 	Hold    func() (release func())
-	// Watch is given the tar of each build of a built-in image, and then told whether it is kept.
+	// Watch is given a tar of the files of each build of lab that name registries, and then told whether that is whole.
 	Watch func(build string) (tar io.Writer, finish func(keep bool) error)
 	// Recipe returns the way to make an agent image, or nil if name is not one.
 	Recipe func(name string) Maker
+	// RunRecipe runs a Dockerfile that needs no context, and returns the result unrecorded.
+	RunRecipe func(ctx context.Context, job *Job, dockerfile string, args map[string]string) (store.Image, error)
 	// Needed returns the builds that sandboxes and their points stand on, each with the sandboxes' names.
 	Needed func() map[string][]string
 }
@@ -32,11 +37,18 @@ type Options struct {
 type Library struct {
 	Options
 
+	// collecting is held while builds and layers are dropped. It is taken before mu.
+	collecting sync.Mutex
+	// claims has a channel for each layer that a job is making, closed when it has done.
+	claims sync.Map
+
 	mu     sync.Mutex
 	builds []store.Image // the oldest first
 	jobs   []*Job
 	// pins counts the holds on each build and layer that nothing recorded may refer to yet.
 	pins map[string]int
+	// pinned is all that has been pinned at any time in a collection, or nil between two.
+	pinned map[string]bool
 }
 
 // Open loads a store's images.
@@ -83,7 +95,9 @@ func (l *Library) Pin(build string) (release func(), err error) {
 
 // pin is called with l.mu held.
 func (l *Library) pin(name string) (release func()) {
-	l.pins[name]++
+	if l.pins[name]++; l.pinned != nil {
+		l.pinned[name] = true
+	}
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -104,7 +118,7 @@ func (l *Library) Ensure(ctx context.Context, name string) (store.Image, error) 
 	}
 	return l.Share(ctx, name, func(ctx context.Context, job *Job) (store.Image, error) {
 		// Another job may have made it since.
-		if image, ok := l.Current(name); ok {
+		if image, ok := l.Current(name); ok && job.Keep(image) == nil {
 			return image, nil
 		}
 		return maker(ctx, job)
@@ -123,8 +137,29 @@ func (l *Library) Renew(ctx context.Context, name string) (store.Image, error) {
 // Describe returns a build as the API shows it.
 func Describe(image store.Image) api.Image {
 	v := api.Image{Name: image.Name, Build: image.Build, Kind: image.Kind, Bytes: image.Bytes, BuiltAt: image.BuiltAt, Config: image.Config}
+	if image.Kind == api.ImagePulled {
+		v.Digest = image.Source
+	}
 	if image.Agent != nil {
 		v.Agent = image.Agent.Name
 	}
 	return v
+}
+
+// List describes the builds that have or had a name, the newest first.
+func (l *Library) List() []api.Image {
+	needed := l.Needed()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	list, seen := []api.Image{}, map[string]bool{}
+	for _, image := range slices.Backward(l.builds) {
+		if image.Name == "" || isMarker(image) {
+			continue
+		}
+		v := Describe(image)
+		v.UsedBy = slices.Compact(slices.Sorted(slices.Values(needed[image.Build])))
+		v.Removed, v.Superseded = image.Removed, !image.Removed && seen[image.Name]
+		list, seen[image.Name] = append(list, v), true
+	}
+	return list
 }

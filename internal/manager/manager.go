@@ -36,7 +36,9 @@ type Options struct {
 	Engine      engine.Engine
 	ImageSource image.Source
 	Gateway     *gateway.Gateway
-	Trust       *fittings.Trust
+	// Outside is the host's own network, by which images are pulled.
+	Outside gateway.Outside
+	Trust   *fittings.Trust
 	// Hold keeps the host from exiting until release is called.
 	Hold func() (release func())
 }
@@ -105,7 +107,8 @@ func Open(opts Options) (*Manager, error) {
 	}
 	m.Images, err = image.Open(image.Options{
 		Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold,
-		Watch: m.learner.WatchImage, Recipe: m.recipe, Needed: m.neededBuilds,
+		Watch: m.learner.WatchImage, Recipe: m.recipe, Needed: m.neededBuilds, Scratch: string(opts.Home),
+		Remote: image.Remote{Proxy: opts.Outside.Proxy, Roots: opts.Outside.Roots, Mirror: opts.Settings.Mirror, Exposed: m.exposed.Holds},
 	})
 	if err != nil {
 		return nil, err

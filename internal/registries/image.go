@@ -12,6 +12,9 @@ import (
 // that those programs go by default.
 const defaultsFile = "/usr/share/lull/registries"
 
+// ImagePaths are the files and folders of a built-in image that WatchImage reads.
+var ImagePaths = []string{aptSourcesFile, aptSourcesFolder, defaultsFile}
+
 // DefaultsHook is an mmdebstrap hook that writes defaultsFile. People install npm and pip in
 // a sandbox whose host has neither, so it reads the distribution's packages of them, and
 // installs nothing. If it cannot, the image is still made.

@@ -31,8 +31,19 @@ type Image struct {
 }
 
 // AddImage durably records a build of an image.
-func (s *Store) AddImage(image Image) error {
-	return s.write(change{do("INSERT INTO images VALUES (?, ?, ?, ?, ?)", image.Build, image.Name, image.Bytes, image.BuiltAt.UnixNano(), asJSON(image))}, true)
+func (s *Store) AddImage(image Image) error { return s.ChangeImages([]Image{image}, nil) }
+
+// ChangeImages durably adds or updates some builds, and drops others, all at once.
+func (s *Store) ChangeImages(put, drop []Image) error {
+	var c change
+	for _, image := range put {
+		c = append(c, do("INSERT INTO images VALUES (?, ?, ?, ?, ?) ON CONFLICT (build) DO UPDATE SET record = excluded.record",
+			image.Build, image.Name, image.Bytes, image.BuiltAt.UnixNano(), asJSON(image)))
+	}
+	for _, image := range drop {
+		c = append(c, do("DELETE FROM images WHERE build = ?", image.Build))
+	}
+	return s.write(c, true)
 }
 
 // Images returns every build of every image, the oldest first.

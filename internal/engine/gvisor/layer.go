@@ -2,10 +2,14 @@ package gvisor
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"lull/internal/durable"
@@ -13,16 +17,14 @@ import (
 )
 
 // AddLayer implements engine.Engine.
-func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader) (err error) {
-	draft := e.scratch()
-	if err := mkdirShared(draft); err != nil {
+func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader, below ...string) error {
+	// Not in the trash, which a host clears before it starts: a draft may be large.
+	draft := filepath.Join(layersDir, layer+"."+rand.Text())
+	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.path(draft)) }()
+	disk, err := e.draftDisk(draft, below)
+	if err != nil {
 		return err
 	}
-	defer func() {
-		if err != nil {
-			_ = e.remove(context.WithoutCancel(ctx), draft)
-		}
-	}()
 	r, w, err := os.Pipe()
 	if err != nil {
 		return err
@@ -33,7 +35,7 @@ func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader) (err
 		copied <- err
 		_ = w.Close()
 	}()
-	err = e.tool(ctx, disktool.Unpack, child{stdin: r}, draft)
+	err = e.tool(ctx, disktool.Unpack, child{stdin: r}, disk...)
 	_ = r.Close()
 	select {
 	case sourceErr := <-copied:
@@ -44,7 +46,92 @@ func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader) (err
 	default:
 	}
 	if err != nil {
-		return fmt.Errorf("unpack the image: %w", err)
+		return fmt.Errorf("unpack: %w", err)
 	}
-	return durable.Publish(draft, e.path(layersDir, layer))
+	return durable.Publish(e.path(draft, upperDir), e.path(layersDir, layer))
+}
+
+// draftDisk makes an empty disk over layers, and returns it as the disk tool takes it.
+// The paths are relative to the engine's folder, which keeps them clear of overlayfs's separators.
+func (e *Engine) draftDisk(draft string, layers []string) ([]string, error) {
+	upper, work, lower := filepath.Join(draft, upperDir), filepath.Join(draft, workDir), layerPaths(layers)
+	if err := os.MkdirAll(e.path(work), 0o700); err != nil {
+		return nil, err
+	}
+	slices.Reverse(lower)
+	return append([]string{upper, work}, lower...), mkdirShared(e.path(upper))
+}
+
+func layerPaths(layers []string) (paths []string) {
+	for _, layer := range layers {
+		paths = append(paths, filepath.Join(layersDir, layer))
+	}
+	return paths
+}
+
+// HasLayer implements engine.Engine.
+func (e *Engine) HasLayer(layer string) bool {
+	_, err := os.Stat(e.path(layersDir, layer))
+	return err == nil
+}
+
+// LayerBytes implements engine.Engine.
+func (e *Engine) LayerBytes(ctx context.Context, layers []string) (bytes int64, err error) {
+	if len(layers) == 0 {
+		return 0, nil
+	}
+	sizes, err := e.measure(ctx, layerPaths(layers)...)
+	for _, size := range sizes {
+		bytes += size
+	}
+	return bytes, err
+}
+
+// ReadLayers implements engine.Engine.
+func (e *Engine) ReadLayers(ctx context.Context, layers, paths []string, tar io.Writer) error {
+	draft := filepath.Join(trashDir, rand.Text())
+	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.path(draft)) }()
+	disk, err := e.draftDisk(draft, layers)
+	if err != nil {
+		return err
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() {
+		done <- e.tool(ctx, disktool.Read, child{stdout: w}, slices.Concat(disk, []string{disktool.ThenPaths}, paths)...)
+		_ = w.Close()
+	}()
+	_, err = io.Copy(tar, r)
+	_ = r.Close()
+	return errors.Join(err, <-done)
+}
+
+// SweepLayers implements engine.Engine.
+func (e *Engine) SweepLayers(ctx context.Context, keep map[string]bool) (freed int64, err error) {
+	entries, err := os.ReadDir(e.path(layersDir))
+	var retired []string
+	for _, entry := range entries {
+		if layer, _, _ := strings.Cut(entry.Name(), "."); !keep[layer] {
+			// So that no part of a layer is ever taken for the whole.
+			name := "." + rand.Text()
+			if err := os.Rename(e.path(layersDir, entry.Name()), e.path(layersDir, name)); err != nil {
+				return 0, err
+			}
+			retired = append(retired, name)
+		}
+	}
+	if len(retired) == 0 {
+		return 0, err
+	}
+	if err := durable.SyncDir(e.path(layersDir)); err != nil {
+		return 0, err
+	}
+	freed, _ = e.LayerBytes(ctx, retired)
+	for _, name := range retired {
+		err = errors.Join(err, e.remove(ctx, e.path(layersDir, name)))
+	}
+	return freed, err
 }

@@ -22,7 +22,7 @@ const Command = "disk-tool"
 
 // The jobs.
 const (
-	// Unpack fills the folder it is given from a tar on standard input.
+	// Unpack applies the layer on standard input to the disk that it is given.
 	Unpack control.Op = "unpack"
 	// Seal moves a writable layer to the second path, without its state disk.
 	Seal control.Op = "seal"
@@ -45,6 +45,8 @@ func Run(paths []string) error {
 	switch job.Op {
 	case Unpack:
 		err = unpack(paths, os.Stdin)
+	case Read:
+		err = read(paths, os.Stdout)
 	case Seal:
 		if err = os.Rename(paths[0], paths[1]); err == nil {
 			err = os.RemoveAll(paths[1] + link.StateDisk)
