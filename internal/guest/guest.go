@@ -50,6 +50,7 @@ func Run() error {
 		return err
 	}
 	unix.Umask(umask)
+	makeUsualFolders()
 	conn, err := link.OverSocket(os.NewFile(linkFD, "link"))
 	if err != nil {
 		return err

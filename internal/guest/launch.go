@@ -160,7 +160,9 @@ func asStartError(program string, err error) *startError {
 }
 
 func (e *startError) Error() string {
-	if errors.Is(e.cause, unix.ENOENT) {
+	if e.program == fallbackShell && errors.Is(e.cause, unix.ENOENT) {
+		return "this image has no shell, so name a program for `lull exec` or `lull run`: " + e.program + " was not found"
+	} else if errors.Is(e.cause, unix.ENOENT) {
 		return e.program + ": command not found"
 	}
 	return fmt.Sprintf("%s: cannot run: %v", e.program, e.cause)

@@ -28,6 +28,8 @@ func lookUpAccount(spec string) (account, error) {
 	return resolveAccount(spec, string(passwd), string(groups))
 }
 
+const fallbackShell = "/bin/sh"
+
 // loginShell returns the user's own shell, or else one that the image has.
 func loginShell(a account) string {
 	passwd, _ := os.ReadFile("/etc/passwd")
@@ -40,7 +42,7 @@ func loginShell(a account) string {
 			return shell
 		}
 	}
-	return "/bin/sh"
+	return fallbackShell
 }
 
 func resolveAccount(spec, passwd, groups string) (account, error) {
