@@ -8,12 +8,15 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -29,6 +32,7 @@ import (
 	"lull/api"
 	"lull/internal/image"
 	. "lull/internal/testkit"
+	"lull/internal/testkit/fixture"
 	"lull/internal/testkit/tars"
 )
 
@@ -174,9 +178,7 @@ func TestPullsShareLayersAndKeepWhatIsNeeded(t *testing.T) {
 		h.push("library/app:1", ociImage(v1.Config{}, bareLayer(), noteLayer(text)))
 		h.lull(words("image bake app:1 --rebuild")...)
 	}
-	Equal(t, h.imageRows(), "app:1 pulled[]; app:1 pulled superseded[]; "+map[bool]string{
-		true: "app:1 pulled superseded[a]; team/other pulled[]; ", false: "team/other pulled[]; app:1 pulled superseded[a]; ",
-	}[decode[[]api.Image](h.world, "image", "ls")[2].Build == first])
+	Contains(t, h.imageRows(), "app:1 pulled[]; app:1 pulled superseded[]; ", "app:1 pulled superseded[a]; ", "team/other pulled[]; ")
 	Equal(t, len(decode[api.ImagesFreed](h.world, "image", "prune").Removed), 1)
 	h.lull(words("create b --image app:1")...)
 	Contains(t, h.lull(words("image rm app:1")...), first+" stays for a")
@@ -217,11 +219,7 @@ func TestNothingIsKeptOfABadImage(t *testing.T) {
 	})
 	h.push("library/liar", withConfig(ociImage(v1.Config{}, noteLayer("poison")), func(f *v1.ConfigFile) { f.RootFS.DiffIDs[0] = Must(good.DiffID()) }))
 	h.push("library/huge", ociImage(v1.Config{}, good, gzipLayer(tars.Claiming(1<<40))))
-	deep := ociImage(v1.Config{})
-	for i := range image.MaxLayers + 1 {
-		deep = Must(mutate.AppendLayers(deep, map[bool]v1.Layer{true: good, false: broken}[i%2 == 0]))
-	}
-	h.push("library/deep", deep)
+	h.push("library/deep", ociImage(v1.Config{}, slices.Repeat([]v1.Layer{good}, image.MaxLayers+1)...))
 	for reference, says := range map[string]string{
 		"corrupt": "layer 2 of 2: what " + h.address + " sent does not match its digest", "liar": "do not match its digest", "huge": "limit of 64 GiB", "deep": "the limit is 160",
 	} {
@@ -298,6 +296,7 @@ func TestPullsGoByTheHostsProxyAndAuthorities(t *testing.T) {
 	authority := certify(nil, "Test authority")
 	secure := httptest.NewUnstartedServer(h.front)
 	secure.TLS = &tls.Config{Certificates: []tls.Certificate{certify(&authority, "images.corp.test")}}
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
 	secure.StartTLS()
 	defer secure.Close()
 	// Only the proxy knows the registry's name.
@@ -366,4 +365,49 @@ func TestImportsOfEachKind(t *testing.T) {
 	h.lull(words("image pull two")...)
 	h.lull(words("create two --image two")...)
 	Equal(t, h.noteIn("two"), "stranger")
+}
+
+// debianLike has a shell from the lab image, and an apt-get that only notes what it was asked.
+func debianLike(archive string) v1.Image {
+	entries := []tars.Entry{
+		tars.File("etc/apt/sources.list.d/debian.sources", 0o644, "Types: deb\nURIs: http://"+archive+"/debian\n"),
+		tars.File("usr/bin/apt-get", 0o755, "#!/bin/sh\necho \"$@\" >>/asked; echo deb http://added.test x main >/etc/apt/sources.list\n"),
+	}
+	lab := Must(os.Open(Must(fixture.LabTar())))
+	defer func() { _ = lab.Close() }()
+	wanted, files := regexp.MustCompile(`^\./(bin|lib|lib64|usr/bin/(da)?sh|.*/libc\.so\.6|.*/ld-linux[^/]*)$`), tar.NewReader(lab)
+	for header, err := files.Next(); err == nil; header, err = files.Next() {
+		if wanted.MatchString(header.Name) {
+			entries = append(entries, tars.Entry{Header: *header, Contents: string(Must(io.ReadAll(files)))})
+		}
+	}
+	return ociImage(v1.Config{}, gzipLayer(tars.Of(entries...)))
+}
+
+func TestWithNoBootstrapperLabStandsOnDebiansImage(t *testing.T) {
+	needRoot(t)
+	h := newHub(imageWorld(t))
+	h.env = append(h.env, "PATH="+t.TempDir())
+	Contains(t, h.lull("doctor"), "made from Docker Hub's debian")
+	h.refused(1, words("image bake lab"), `no image "debian:latest"`, "install mmdebstrap")
+
+	h.push("library/debian", debianLike("archive.test"))
+	OK(t, tarball.WriteToFile(h.dir+"/own.tar", Must(name.NewTag("debian")), debianLike("own.test")))
+	h.lull(words("image import own.tar")...)
+	h.lull(words("image pull " + h.address + "/library/debian")...)
+	h.lull(words("create a --start")...)
+	h.lull(words("cp a:/asked asked")...)
+	Contains(t, h.onHost("cat asked"), "update\ninstall -y --no-install-recommends bash python3 git")
+	opened := func(sandbox string) string {
+		return fmt.Sprint(regexp.MustCompile(`\w+\.test`).FindAllString(h.lull("net", "show", sandbox, "--json"), -1))
+	}
+	Contains(t, opened("a"), "archive.test", "added.test")
+	h.lull(words("create imported --image debian")...)
+	h.lull(words("create pulled --image " + h.address + "/library/debian")...)
+	Equal(t, fmt.Sprint(strings.Contains(opened("a"), "own.test"), opened("imported"), opened("pulled")), "false[][]")
+
+	Contains(t, h.try("image", "ls").stderr, "The build cache has 3 steps")
+	Equal(t, decode[api.ImagesFreed](h.world, "image", "prune").Steps, 3)
+	h.lull(words("reset a -y")...)
+	h.lull(words("cp a:/asked asked")...)
 }

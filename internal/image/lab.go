@@ -72,10 +72,12 @@ func (l *Library) installOnBase(ctx context.Context, job *Job) (store.Image, err
 	}
 	// The hook takes the image's root as its argument, and may fail.
 	hook, _ := json.Marshal([]string{"sh", "-c", "(" + registries.DefaultsHook + ") || true", "hook", ""})
+	// BAKE keeps a rebuild from finding last time's packages in the cache.
 	return l.RunRecipe(ctx, job, fmt.Sprintf(`FROM %s
+ARG BAKE
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends %s
 RUN %s
-`, labBase, strings.ReplaceAll(labPackages, ",", " "), hook), nil)
+`, labBase, strings.ReplaceAll(labPackages, ",", " "), hook), map[string]string{"BAKE": NewID()})
 }
 
 func (l *Library) pullLabBase(ctx context.Context, job *Job) (store.Image, error) {

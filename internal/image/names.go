@@ -78,7 +78,7 @@ func cleanReference(text string) (string, error) {
 	} else if ref.Identifier() != name.DefaultTag {
 		version = ":" + ref.Identifier()
 	}
-	registry, path := strings.ToLower(ref.Context().RegistryStr()), ref.Context().RepositoryStr()
+	registry, path := ref.Context().RegistryStr(), ref.Context().RepositoryStr()
 	for _, short := range []string{strings.TrimPrefix(path, "library/"), path, "docker.io/" + path} {
 		// Docker Hub's own pi is library/pi.
 		if same, err := name.NewRepository(short); err == nil && same.Name() == registry+"/"+path && !isBuiltIn(short+version) {
@@ -89,6 +89,9 @@ func cleanReference(text string) (string, error) {
 }
 
 func parseReference(text string) (ref name.Reference, err error) {
+	if host, path, hasPath := strings.Cut(text, "/"); hasPath && strings.ContainsAny(host, ".:") {
+		text = strings.ToLower(host) + "/" + path
+	}
 	switch {
 	case len(text) > maxName:
 		return nil, fmt.Errorf("it is longer than %d bytes", maxName)

@@ -107,7 +107,7 @@ func Open(opts Options) (*Manager, error) {
 	}
 	m.Images, err = image.Open(image.Options{
 		Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold,
-		Watch: m.learner.WatchImage, Recipe: m.recipe, Needed: m.neededBuilds, Scratch: string(opts.Home),
+		Watch: m.learner.WatchImage, Recipe: m.recipe, RunRecipe: m.buildRecipe, Needed: m.neededBuilds, Scratch: string(opts.Home),
 		Remote: image.Remote{Proxy: opts.Outside.Proxy, Roots: opts.Outside.Roots, Mirror: opts.Settings.Mirror, Exposed: m.exposed.Holds},
 	})
 	if err != nil {
