@@ -406,8 +406,8 @@ func TestWithNoBootstrapperLabStandsOnDebiansImage(t *testing.T) {
 	h.lull(words("create pulled --image " + h.address + "/library/debian")...)
 	Equal(t, fmt.Sprint(strings.Contains(opened("a"), "own.test"), opened("imported"), opened("pulled")), "false[][]")
 
-	Contains(t, h.try("image", "ls").stderr, "The build cache has 3 steps")
-	Equal(t, decode[api.ImagesFreed](h.world, "image", "prune").Steps, 3)
+	Contains(t, h.try("image", "ls").stderr, "The build cache has 2 steps")
+	Equal(t, decode[api.ImagesFreed](h.world, "image", "prune").Steps, 2)
 	h.lull(words("reset a -y")...)
 	h.lull(words("cp a:/asked asked")...)
 }

@@ -97,7 +97,7 @@ func (a *app) imageListCommand() *cobra.Command {
 		}
 		cache, err := c.ImageCache(ctx)
 		if cache.Steps > 0 {
-			note("The build cache has %s, which take %s more; `lull image prune` frees them.", plural(cache.Steps, "step", "steps"), units.FormatBytes(cache.Bytes))
+			note("The build cache has %s, and takes %s beyond these; `lull image prune` frees it.", plural(cache.Steps, "step", "steps"), units.FormatBytes(cache.Bytes))
 		}
 		return err
 	})

@@ -3,7 +3,6 @@ package image
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -71,13 +70,10 @@ func (l *Library) installOnBase(ctx context.Context, job *Job) (store.Image, err
 		return base, err
 	}
 	// The hook takes the image's root as its argument, and may fail.
-	hook, _ := json.Marshal([]string{"sh", "-c", "(" + registries.DefaultsHook + ") || true", "hook", ""})
+	script := fmt.Sprintf("apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends %s || exit; (%s); apt-get clean; rm -rf /var/lib/apt/lists/*; true",
+		strings.ReplaceAll(labPackages, ",", " "), registries.DefaultsHook)
 	// BAKE keeps a rebuild from finding last time's packages in the cache.
-	return l.RunRecipe(ctx, job, fmt.Sprintf(`FROM %s
-ARG BAKE
-RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends %s
-RUN %s
-`, labBase, strings.ReplaceAll(labPackages, ",", " "), hook), map[string]string{"BAKE": NewID()})
+	return l.RunRecipe(ctx, job, fmt.Sprintf("FROM %s\nARG BAKE\nRUN [\"sh\", \"-c\", %q, \"hook\", \"\"]\n", labBase, script), map[string]string{"BAKE": NewID()})
 }
 
 func (l *Library) pullLabBase(ctx context.Context, job *Job) (store.Image, error) {

@@ -183,10 +183,10 @@ func (r *repository) loginCommand() string {
 // explainLookUp is explain for the first request, whose failure is most often a slip in the name.
 func (l *Library) explainLookUp(reference string, r *repository, err error) error {
 	e, bare := r.explain(err), !strings.ContainsAny(reference, "/:@")
-	switch status := statusOf(err); {
-	case status == http.StatusNotFound:
+	switch statusOf(err) {
+	case http.StatusNotFound:
 		e = api.Errorf(api.CodeNotFound, "there is no image %q, here or at %s", reference, r.RegistryStr()).WithHint("check its name and tag; `lull image ls` shows what is here")
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case http.StatusUnauthorized, http.StatusForbidden:
 		// Registries do not tell a stranger which it is.
 		e = api.Errorf(api.CodeNotFound, "there is no image %q here, and %s either lacks it or wants another login (%s)", reference, r.RegistryStr(), r.login.story).
 			WithHint("check its name, or: %s", r.loginCommand())

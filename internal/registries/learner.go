@@ -1,5 +1,5 @@
 // Package registries learns where packages come from, by asking the host's own package
-// managers and by reading built-in images as they are baked. It knows no registry's name.
+// managers and by reading built-in images once they are baked. It knows no registry's name.
 package registries
 
 import (
@@ -140,7 +140,7 @@ func (l *Learner) save(source string, r record) error {
 
 func imageSource(build string) string { return "image/" + build }
 
-// WatchImage returns a writer for the tar of a built-in image as it is baked. No other tar
+// WatchImage returns a writer for a tar of a built-in image's ImagePaths. No other tar
 // may go there: the sources that it names are trusted. finish must be called, and records them if keep.
 func (l *Learner) WatchImage(build string) (tar io.Writer, finish func(keep bool) error) {
 	r, w := io.Pipe()

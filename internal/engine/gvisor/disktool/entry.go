@@ -97,7 +97,10 @@ func setAttributes(name string, header *tar.Header) error {
 	for key, value := range header.PAXRecords {
 		attribute, isAttribute := strings.CutPrefix(key, "SCHILY.xattr.")
 		if isAttribute && isKept(attribute) && header.Typeflag != tar.TypeSymlink && header.Typeflag != tar.TypeFifo {
-			if err := unix.Lsetxattr(name, attribute, []byte(value), 0); err != nil {
+			if err := unix.Lsetxattr(name, attribute, []byte(value), 0); errors.Is(err, unix.ENOSPC) {
+				// That is how ext4 says so, however much room it has.
+				return fmt.Errorf("%.60q is too large for the store's file system", attribute)
+			} else if err != nil {
 				return fmt.Errorf("set %.60q: %w", attribute, err)
 			}
 		}
