@@ -14,7 +14,7 @@ import (
 // TakeOver makes this the store's host. It adopts the machines that an earlier
 // host left, and queues the settling of every sandbox whose record is not true.
 func (m *Manager) TakeOver() error {
-	if err := m.finishPoints(); err != nil {
+	if err := errors.Join(m.clearBuilders(), m.finishPoints()); err != nil {
 		return err
 	}
 	for _, s := range m.all() {
@@ -98,6 +98,7 @@ func (op *operation) recover(machine engine.Machine, settled chan<- struct{}) er
 // no host. Nothing can be changed afterwards.
 func (m *Manager) Observe() {
 	m.closing, m.sizes.observing = true, true
+	m.unlistBuilders()
 	for _, s := range m.sandboxes {
 		if r := &s.record; r.State != api.Deleted {
 			r.State, r.Reason = recovered(*r, m.Engine.Facts(s.id))
