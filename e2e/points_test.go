@@ -117,7 +117,7 @@ func TestTemplatesOutliveTheirSandboxAndRebuildMovesOn(t *testing.T) {
 
 	Contains(t, w.lull("template", "ls"), "kit")
 	w.lull("template", "rm", "kit")
-	w.refused(1, words("rebuild b -y"), "kit has been removed", "--image")
+	w.refused(1, words("rebuild b -y"), "was removed", "--image")
 	w.refused(1, words("template rm lab"), "no template")
 	w.lull("reset", "b", "-y")
 	Equal(t, w.sh("b", "cat /tool"), "one")

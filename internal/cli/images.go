@@ -92,7 +92,7 @@ func (a *app) imageListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := answerTable(a, images, "NAME\tKIND\tBUILD\tSIZE\tAGE\tUSED BY", imageRow); err != nil || a.json {
+		if err := answerTable(a, images, imageHeader, imageRow); err != nil || a.json {
 			return err
 		}
 		cache, err := c.ImageCache(ctx)
@@ -104,6 +104,8 @@ func (a *app) imageListCommand() *cobra.Command {
 	cmd.Aliases = []string{"list"}
 	return cmd
 }
+
+const imageHeader = "NAME\tKIND\tBUILD\tSIZE\tAGE\tUSED BY"
 
 func imageRow(i api.Image) []string {
 	if i.Removed {
@@ -135,19 +137,22 @@ func someOf(names []string) string {
 }
 
 func (a *app) imageRemoveCommand() *cobra.Command {
-	cmd := a.command("rm IMAGE", "Remove an image; sandboxes that use it keep working", func(ctx context.Context, args []string) error {
-		freed, err := watch(ctx, a, args[0], "removing "+args[0], func() (api.ImagesFreed, error) { return a.host().RemoveImage(ctx, args[0]) })
-		if err != nil {
-			return err
-		}
-		var kept string
-		for _, image := range freed.Kept {
-			kept += fmt.Sprintf("\nbuild %s stays for %s; after that, `lull image prune` frees it", image.Build, cmp.Or(someOf(image.UsedBy), "work in progress"))
-		}
-		return a.answer(freed, "removed %s, and freed %s%s", args[0], units.FormatBytes(freed.Bytes), kept)
-	})
+	cmd := a.command("rm IMAGE", "Remove an image; sandboxes that use it keep working", a.removeImage)
 	cmd.Aliases = []string{"remove"}
+	acceptYes(cmd)
 	return cmd
+}
+
+func (a *app) removeImage(ctx context.Context, args []string) error {
+	freed, err := watch(ctx, a, args[0], "removing "+args[0], func() (api.ImagesFreed, error) { return a.host().RemoveImage(ctx, args[0]) })
+	if err != nil {
+		return err
+	}
+	var kept string
+	for _, image := range freed.Kept {
+		kept += fmt.Sprintf("\nbuild %s stays for %s; after that, `lull image prune` frees it", image.Build, cmp.Or(someOf(image.UsedBy), "work in progress"))
+	}
+	return a.answer(freed, "removed %s, and freed %s%s", args[0], units.FormatBytes(freed.Bytes), kept)
 }
 
 func (a *app) imagePruneCommand() *cobra.Command {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,10 +23,22 @@ func (a *app) templateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return answerTable(a, slices.DeleteFunc(images, func(i api.Image) bool { return i.Kind != api.ImageTemplate }), "NAME\tBUILD\tSIZE\tBUILT", func(i api.Image) []string {
-			return []string{i.Name, i.Build, formatSize(i.Bytes), formatTime(i.BuiltAt)}
-		})
+		return answerTable(a, slices.DeleteFunc(images, func(i api.Image) bool { return !isTemplate(i) }), imageHeader, imageRow)
 	})
 	list.Aliases = []string{"list"}
-	return group("template", "Make images of sandboxes", create, list)
+	remove := a.command("rm TEMPLATE", "Remove a template; sandboxes that use it keep working", func(ctx context.Context, args []string) error {
+		images, err := a.look().Images(ctx)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(images, func(i api.Image) bool { return isTemplate(i) && i.Name == strings.TrimSuffix(args[0], ":latest") }) {
+			return api.Errorf(api.CodeNotFound, "there is no template %.80q", args[0]).WithHint("lull template ls")
+		}
+		return a.removeImage(ctx, args)
+	})
+	remove.Aliases = []string{"remove"}
+	acceptYes(remove)
+	return group("template", "Make images of sandboxes", create, list, remove)
 }
+
+func isTemplate(i api.Image) bool { return i.Kind == api.ImageTemplate && !i.Superseded && !i.Removed }

@@ -72,7 +72,7 @@ func (l *Library) refuseOwn(name string) error {
 		return nil
 	case last.Removed:
 		return api.Errorf(api.CodeNotFound, "there is no image %q: it was your own, and was removed", name).
-			WithHint("import or build it again, or take a registry's image of that name: lull image pull %s", name)
+			WithHint("make it again, or take a registry's image of that name: lull image pull %s", name)
 	}
 	again := map[api.ImageKind]string{api.ImageImported: "lull image import", api.ImageBuilt: "lull image build", api.ImageTemplate: "lull template create"}
 	return api.Errorf(api.CodeRefused, "%s is your own image, and has no source to renew from", name).WithHint("make it again: %s --help", again[last.Kind])

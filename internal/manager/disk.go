@@ -54,7 +54,9 @@ func (m *Manager) neededBuilds() map[string][]string {
 	}
 	points, err := m.Store.Points("")
 	for _, p := range points {
-		need(p.ImageBuild, names[p.Sandbox])
+		if need(p.ImageBuild, names[p.Sandbox]); p.Pending != nil && p.Pending.Next != nil {
+			need(p.Pending.Next.ImageBuild, names[p.Sandbox])
+		}
 	}
 	if err != nil {
 		// A point that cannot be read may need any.

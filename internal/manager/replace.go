@@ -61,15 +61,14 @@ func (m *Manager) newestBuild(ctx context.Context, r store.Sandbox, other string
 	if err != nil {
 		return store.Image{}, err
 	}
-	build, exists := m.Images.Current(name)
-	switch kind := m.imageOf(r).Kind; {
-	case exists && m.outOfDate(build) != "":
+	if build, exists := m.Images.Current(name); exists && m.outOfDate(build) != "" {
 		return m.Images.Renew(ctx, name)
-	case !exists && other == "" && (kind == api.ImageTemplate || kind == api.ImageBuilt || kind == api.ImageImported):
-		// A registry's image of that name would be a stranger's.
-		return build, api.Errorf(api.CodeNotFound, "its image %s has been removed", name).WithHint("lull rebuild %s --image IMAGE", r.Name)
 	}
-	return m.Images.Ensure(ctx, name)
+	build, err := m.Images.Ensure(ctx, name)
+	if api.IsCode(err, api.CodeNotFound) && other == "" {
+		err = api.AsError(err).WithHint("lull rebuild %s --image IMAGE", r.Name)
+	}
+	return build, err
 }
 
 // Revert takes a sandbox back to a restore point. One that had programs is left running.
