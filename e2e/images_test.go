@@ -30,7 +30,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"lull/api"
-	"lull/internal/image"
+	"lull/internal/engine"
 	. "lull/internal/testkit"
 	"lull/internal/testkit/fixture"
 	"lull/internal/testkit/tars"
@@ -219,9 +219,9 @@ func TestNothingIsKeptOfABadImage(t *testing.T) {
 	})
 	h.push("library/liar", withConfig(ociImage(v1.Config{}, noteLayer("poison")), func(f *v1.ConfigFile) { f.RootFS.DiffIDs[0] = Must(good.DiffID()) }))
 	h.push("library/huge", ociImage(v1.Config{}, good, gzipLayer(tars.Claiming(1<<40))))
-	h.push("library/deep", ociImage(v1.Config{}, slices.Repeat([]v1.Layer{good}, image.MaxLayers+1)...))
+	h.push("library/deep", ociImage(v1.Config{}, slices.Repeat([]v1.Layer{good}, engine.MaxLayers+1)...))
 	for reference, says := range map[string]string{
-		"corrupt": "layer 2 of 2: what " + h.address + " sent does not match its digest", "liar": "do not match its digest", "huge": "limit of 64 GiB", "deep": "the limit is 160",
+		"corrupt": "layer 2 of 2: what " + h.address + " sent does not match its digest", "liar": "do not match its digest", "huge": "limit of 64 GiB", "deep": "the limit is 200",
 	} {
 		h.refused(1, []string{"image", "pull", reference}, says)
 		Equal(t, fmt.Sprint(h.storedLayers(), h.imageRows()), "0")

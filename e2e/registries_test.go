@@ -36,5 +36,5 @@ func TestTheGuestFollowsTheHostsMirrorAndNeverChoosesIt(t *testing.T) {
 
 	db := Must(store.Open(filepath.Join(w.home, "lull.db")))
 	defer func() { _ = db.Close() }()
-	Contains(t, string(Must(db.Registries())["image/"+Must(db.Images())[0].Baked, `"host":`)
+	Contains(t, string(Must(db.Registries())["image/"+Must(db.Images())[0].Baked]), `"host":`)
 }

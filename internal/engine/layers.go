@@ -31,7 +31,7 @@ type Layers interface {
 	LayerBytes(ctx context.Context, layers []string) (int64, error)
 	// ReadLayers writes a tar of the regular files that a disk on layers would have at or under paths.
 	ReadLayers(ctx context.Context, layers, paths []string, tar io.Writer) error
-	// SweepLayers frees every layer, whole or part made, that is not to be kept.
+	// SweepLayers frees every layer, whole or part made, that is not to be kept and has no disk on it.
 	SweepLayers(ctx context.Context, keep map[string]bool) (freed int64, err error)
 }
 

@@ -17,17 +17,15 @@ import (
 )
 
 const (
-	// MaxLayers is how many an image can have. The engine's limit leaves room for restore points on top.
-	MaxLayers = engine.MaxLayers - 40
 	// layersAtOnce are downloaded, or wait on disk to be unpacked.
 	layersAtOnce = 4
 )
 
 func checkDepth(layers int) error {
-	if layers <= MaxLayers {
+	if layers <= engine.MaxLayers {
 		return nil
 	}
-	return api.Errorf(api.CodeRefused, "it has %d layers, and the limit is %d", layers, MaxLayers).WithHint("join some steps of its Dockerfile, or start from an image with fewer layers")
+	return api.Errorf(api.CodeRefused, "it has %d layers, and the limit is %d", layers, engine.MaxLayers).WithHint("join some steps of its Dockerfile, or start from an image with fewer layers")
 }
 
 // carryOut makes the layers that the store lacks, and returns the image. That is the job's

@@ -12,6 +12,7 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"lull/api"
+	"lull/internal/engine"
 	. "lull/internal/testkit"
 	"lull/internal/testkit/tars"
 )
@@ -100,7 +101,7 @@ func FuzzImport(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, p, err := readWhole(t, "mine", data)
-		if err != nil && api.AsError(err).Hint == "" || err == nil && (len(p.layers) == 0 || len(p.layers) > MaxLayers) {
+		if err != nil && api.AsError(err).Hint == "" || err == nil && (len(p.layers) == 0 || len(p.layers) > engine.MaxLayers) {
 			t.Fatalf("it gave %d layers, and %v", len(p.layers), err)
 		}
 	})

@@ -76,9 +76,9 @@ func TestABuildOnItsWayToASandboxIsKept(t *testing.T) {
 
 func TestNoImageIsDeeperThanTheLimit(t *testing.T) {
 	l, _ := newLibrary(t)
-	Must(l.add("deep", api.ImageBuilt, make([]string, MaxLayers)...))
-	_, err := l.add("deep", api.ImageBuilt, make([]string, MaxLayers+1)...)
-	Contains(t, fmt.Sprint(err), "161 layers, and the limit is 160")
+	Must(l.add("deep", api.ImageBuilt, make([]string, engine.MaxLayers)...))
+	_, err := l.add("deep", api.ImageBuilt, make([]string, engine.MaxLayers+1)...)
+	Contains(t, fmt.Sprint(err), "201 layers, and the limit is 200")
 }
 
 func TestPlainHTTPIsOnlyForThisMachine(t *testing.T) {

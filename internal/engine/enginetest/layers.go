@@ -92,6 +92,9 @@ var layerCases = map[string]func(*Sandbox){
 		s.Wake()
 		testkit.Equal(s, s.Sh("ls /deep | wc -l"), "100")
 		s.Kill()
+		testkit.Must(s.Engine.SweepLayers(s.ctx, map[string]bool{Layer: true}))
+		testkit.Equal(s, s.Engine.HasLayer(layers[2]), true)
+		s.ok(s.Engine.RemoveDisk(s.ctx, s.Spec.ID))
 		size := testkit.Must(s.Engine.LayerBytes(s.ctx, layers[2:]))
 		if freed := testkit.Must(s.Engine.SweepLayers(s.ctx, map[string]bool{Layer: true, layers[1]: true})); size == 0 || freed < size {
 			s.Fatalf("it freed %d bytes of %d", freed, size)

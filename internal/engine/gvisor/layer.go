@@ -111,10 +111,22 @@ func (e *Engine) ReadLayers(ctx context.Context, layers, paths []string, tar io.
 
 // SweepLayers implements engine.Engine.
 func (e *Engine) SweepLayers(ctx context.Context, keep map[string]bool) (freed int64, err error) {
+	// Whatever the caller's records say, no disk loses a layer.
+	disks, err := os.ReadDir(e.path(disksDir))
+	if err != nil {
+		return 0, err
+	}
+	under := map[string]bool{}
+	for _, entry := range disks {
+		d, _ := e.readDisk(entry.Name())
+		for _, layer := range d.Layers {
+			under[layer] = true
+		}
+	}
 	entries, err := os.ReadDir(e.path(layersDir))
 	var retired []string
 	for _, entry := range entries {
-		if layer, _, _ := strings.Cut(entry.Name(), "."); !keep[layer] {
+		if layer, _, _ := strings.Cut(entry.Name(), "."); !keep[layer] && !under[entry.Name()] {
 			// So that no part of a layer is ever taken for the whole.
 			name := "." + rand.Text()
 			if err := os.Rename(e.path(layersDir, entry.Name()), e.path(layersDir, name)); err != nil {
