@@ -6,39 +6,19 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"lull/api"
+	"lull/internal/project"
 )
-
-// parsePort reads [[ADDR:]PORT:]GUEST.
-func parsePort(text string) (req api.PortRequest, err error) {
-	rest, guest, hasHost := cutLast(strings.TrimSuffix(strings.ToLower(text), "/tcp"))
-	if req.GuestPort, err = strconv.Atoi(guest); err == nil && hasHost {
-		address, port, _ := cutLast(rest)
-		req.Address, req.HostPort = strings.Trim(address, "[]"), new(int)
-		*req.HostPort, err = strconv.Atoi(port)
-	}
-	if err != nil {
-		return req, api.Errorf(api.CodeInvalid, "%.60q is not a TCP port, or [[ADDR:]PORT:]GUEST", text).WithHint("write 3000, 8080:3000 or 0.0.0.0:8080:3000")
-	}
-	return req, nil
-}
-
-// cutLast cuts at the last colon. If there is none, all is after it.
-func cutLast(text string) (before, after string, found bool) {
-	i := strings.LastIndexByte(text, ':')
-	return text[:max(i, 0)], text[i+1:], i >= 0
-}
 
 func hostSide(p api.Port) string { return net.JoinHostPort(p.Address, fmt.Sprint(p.HostPort)) }
 
 func (a *app) portCommand() *cobra.Command {
 	add := a.command("add NAME PORT", "Reach a server in a sandbox from the host", func(ctx context.Context, args []string) error {
-		req, err := parsePort(args[1])
+		req, err := project.ParsePort(args[1])
 		if err != nil {
 			return err
 		}
@@ -70,7 +50,7 @@ host's port is the same if that is free, and otherwise any that is. A PORT of 0 
 	})
 	list.Aliases = []string{"list"}
 	remove := a.command("rm NAME PORT", "Stop listening on a port, named by the host's number or the guest's", func(ctx context.Context, args []string) error {
-		req, err := parsePort(args[1])
+		req, err := project.ParsePort(args[1])
 		if host, addrErr := netip.ParseAddrPort(args[1]); addrErr == nil {
 			req, err = api.PortRequest{GuestPort: int(host.Port())}, nil
 		}

@@ -90,6 +90,11 @@ CREATE TABLE points (
 	sandbox TEXT NOT NULL REFERENCES sandboxes ON DELETE CASCADE,
 	record  TEXT NOT NULL
 ) STRICT;
+CREATE TABLE projects (
+	sandbox TEXT PRIMARY KEY REFERENCES sandboxes ON DELETE CASCADE,
+	folder  TEXT NOT NULL,
+	record  TEXT NOT NULL
+) STRICT;
 `}
 
 // migrate applies all that are due in one transaction, so that two processes
