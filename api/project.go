@@ -49,11 +49,24 @@ type Project struct {
 type ProjectBuild struct {
 	Build   string   `json:"build"`
 	Sum     string   `json:"sum" doc:"The SHA-256 of the Dockerfile."`
-	Sources []string `json:"sources,omitempty" doc:"The images and URLs that it names."`
+	Sources []string `json:"sources,omitempty" doc:"The images that it names."`
 }
 
 // EnvChange changes the variables that every command of a sandbox gets.
 type EnvChange struct {
 	Unset []string          `json:"unset,omitempty"`
 	Set   map[string]string `json:"set,omitempty"`
+}
+
+// DockerfileText is a Dockerfile to be read, and not built.
+type DockerfileText struct {
+	Dockerfile string `json:"dockerfile"`
+}
+
+// Onboarding says how far a store's first-run set-up has come.
+type Onboarding struct {
+	Image     string  `json:"image" doc:"The setting defaults.image."`
+	Chosen    bool    `json:"chosen" doc:"Whether the user has set that."`
+	Ready     bool    `json:"ready" doc:"Whether that image has been prepared."`
+	Preparing []Event `json:"preparing" doc:"The last word of each image that is being prepared."`
 }

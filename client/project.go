@@ -26,3 +26,14 @@ func (c *Client) ChangeEnv(ctx context.Context, name string, change api.EnvChang
 	}
 	return call[api.Sandbox](ctx, c, http.MethodPatch, sandboxPath(name)+"/env", change)
 }
+
+// DockerfileImages lists the images that a build with no arguments could use. One that has a $ in
+// it is known only during the build.
+func (c *Client) DockerfileImages(ctx context.Context, dockerfile string) ([]string, error) {
+	return call[[]string](ctx, c, http.MethodPost, "/builds/images", api.DockerfileText{Dockerfile: dockerfile})
+}
+
+// Onboarding says how far first-run set-up has come.
+func (c *Client) Onboarding(ctx context.Context) (api.Onboarding, error) {
+	return call[api.Onboarding](ctx, c, http.MethodGet, "/onboarding", nil)
+}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -57,6 +58,17 @@ func answerTable[T any](a *app, items []T, header string, row func(T) []string) 
 
 // note tells the user something beside the answer.
 func note(format string, args ...any) { fmt.Fprintln(os.Stderr, plain(fmt.Sprintf(format, args...))) }
+
+// agrees asks a question on the terminal. Enter gives the usual answer, and the end of input is no.
+func agrees(question string, usual bool) bool {
+	fmt.Fprint(os.Stderr, plain(question), map[bool]string{true: " [Y/n] ", false: " [y/N] "}[usual])
+	reply, err := bufio.NewReader(os.Stdin).ReadString('\n')
+	if err != nil {
+		fmt.Fprintln(os.Stderr)
+	}
+	reply = strings.ToLower(strings.TrimSpace(reply))
+	return err == nil && (reply == "y" || reply == "yes" || reply == "" && usual)
+}
 
 // plain makes text that a guest may have chosen safe for a terminal.
 func plain(text string) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,16 +23,18 @@ type upAnswer struct {
 	State        api.State `json:"state"`
 	Session      string    `json:"session"`
 	Milliseconds int64     `json:"milliseconds"`
+	// Notes is what up has to say of a project's file.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // enter gets a sandbox and its image's own session running, and attaches to that if it can.
-func (a *app) enter(ctx context.Context, s api.Sandbox, detach bool, began time.Time) error {
+func (a *app) enter(ctx context.Context, s api.Sandbox, detach bool, began time.Time, notes ...string) error {
 	c := a.host()
 	session, err := watch(ctx, a, s.Name, "waking "+s.Name, func() (api.Process, error) { return c.Up(ctx, s.ID, terminalSize()) })
 	if err != nil {
 		return err
 	}
-	answer := upAnswer{s.Name, s.Image, s.Workspace, api.Running, session.Name, time.Since(began).Milliseconds()}
+	answer := upAnswer{s.Name, s.Image, s.Workspace, api.Running, session.Name, time.Since(began).Milliseconds(), notes}
 	if err := a.answer(answer, "%s · %s · %s", s.Name, s.Image, cmp.Or(s.Workspace, "isolated")); err != nil || a.json {
 		return err
 	}
@@ -76,8 +79,13 @@ func (a *app) upCommand() *cobra.Command {
 	var (
 		cmd    *cobra.Command
 		detach bool
+		yes    *bool
 	)
-	cmd = a.creatingCommand("up NAME [-- CMD...]", "Make a sandbox if it is missing, start or wake it, and attach to it", func(ctx context.Context, req api.CreateRequest, create creator) error {
+	cmd = a.creatingCommand("up [NAME] [-- CMD...]", "Make a sandbox if it is missing, start or wake it, and attach to it", func(ctx context.Context, req api.CreateRequest, create creator) error {
+		if req.Name == "" {
+			ignored := slices.DeleteFunc(createOptions(cmd, req), func(option string) bool { return option == "--rebuild" || option == "--use-current" })
+			return a.upProject(ctx, projectOptions{detach: detach, yes: *yes, choice: req.AgentChoice, ignored: ignored})
+		}
 		began, c := time.Now(), a.host()
 		s, err := c.Get(ctx, req.Name)
 		if api.IsCode(err, api.CodeNotFound) || s.State == api.Deleted {
@@ -94,14 +102,16 @@ func (a *app) upCommand() *cobra.Command {
 		}
 		return a.enter(ctx, s, detach, began)
 	})
+	cmd.Long += "\n\n" + projectHelp
 	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "do not attach")
+	yes = cmd.Flags().BoolP("yes", "y", false, "accept whatever lull.yaml widens, without asking")
 	return cmd
 }
 
 // createOptions names what the command line said about making a sandbox.
 func createOptions(cmd *cobra.Command, req api.CreateRequest) (given []string) {
 	cmd.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Name != "detach" && flag.Name != "start" {
+		if flag.Changed && flag.Name != "detach" && flag.Name != "start" && flag.Name != "yes" {
 			given = append(given, "--"+flag.Name)
 		}
 	})

@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 
 	"lull/api"
+	"lull/internal/dockerfile"
 	"lull/internal/lifecycle"
+	"lull/internal/settings"
 	"lull/internal/store"
 )
 
@@ -53,4 +55,22 @@ func (m *Manager) ChangeEnv(ctx context.Context, ref string, change api.EnvChang
 		m.accessChanged(op.sandbox)
 		return nil
 	}})
+}
+
+// DockerfileImages lists the images that a Dockerfile names.
+func DockerfileImages(text string) ([]string, error) {
+	file, err := dockerfile.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return file.Images()
+}
+
+// Onboarding says how far first-run set-up has come.
+func (m *Manager) Onboarding() (api.Onboarding, error) {
+	set, err := m.Store.Settings()
+	o := api.Onboarding{Image: m.Settings.Text(settings.DefaultImage), Preparing: append([]api.Event{}, m.Images.Progress()...)}
+	_, o.Chosen = set[settings.DefaultImage]
+	_, o.Ready = m.Images.Current(o.Image)
+	return o, err
 }

@@ -3,6 +3,8 @@ package project
 import (
 	"strconv"
 	"strings"
+
+	"lull/api"
 )
 
 // Key is one that `lull init` can write.
@@ -47,9 +49,9 @@ var Keys = []Key{
 	{"env", "NAME=VALUE, for every command", List, ""},
 }
 
-// Draft returns the text of a first file with those values, if they are sound. spareDockerfile
+// Draft returns the text of a first file with those values, and what that says. spareDockerfile
 // is one that the folder has, to be mentioned and not used.
-func Draft(values map[string][]string, spareDockerfile string) ([]byte, error) {
+func Draft(values map[string][]string, spareDockerfile string) ([]byte, api.ProjectSpec, error) {
 	var text strings.Builder
 	line := func(setting, comment string) {
 		text.WriteString(setting + strings.Repeat(" ", max(2, 32-len(setting))) + "# " + comment + "\n")
@@ -74,8 +76,8 @@ func Draft(values map[string][]string, spareDockerfile string) ([]byte, error) {
 	}
 	line("# processes:", "started by `lull up`; sessions are the same, with a terminal")
 	text.WriteString("#   web: npm run dev\n")
-	_, err := Parse("", []byte(text.String()))
-	return []byte(text.String()), err
+	f, err := Parse("", []byte(text.String()))
+	return []byte(text.String()), f.ProjectSpec, err
 }
 
 func quote(value string) string {

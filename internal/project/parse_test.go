@@ -167,14 +167,16 @@ func TestFaultsNameTheirLine(t *testing.T) {
 
 func TestDraftsSayWhatTheyWereGiven(t *testing.T) {
 	values := map[string][]string{"agent": {"pi"}, "allow": {"*.a.com", "host:80"}, "env": {"A=x, #y: \"z\"\n"}, "name": {"null"}, "ssh_agent": {"true"}}
-	text := string(Must(Draft(values, "Dockerfile")))
+	draft, _, err := Draft(values, "Dockerfile")
+	OK(t, err)
+	text := string(draft)
 	Equal(t, asJSON(specOf(t, text)), asJSON(api.ProjectSpec{
 		Name: "null", ProjectImage: api.ProjectImage{Agent: "pi"}, Allow: []string{"*.a.com", "host:80"}, SSHAgent: true, Env: map[string]string{"A": "x, #y: \"z\"\n"},
 	}))
 	uncommented := specOf(t, regexp.MustCompile(`(?m)^# ( *[a-z]+:)`).ReplaceAllString(text, "$1"))
 	Equal(t, fmt.Sprint(uncommented.Dockerfile, uncommented.Ports, len(uncommented.Processes)), "Dockerfile[3000] 1")
 
-	_, err := Draft(map[string][]string{"cpus": {"many"}}, "")
+	_, _, err = Draft(map[string][]string{"cpus": {"many"}}, "")
 	Equal(t, err.Error(), `cpus: "many" is not a whole number from 1 to 256`)
 }
 

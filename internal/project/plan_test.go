@@ -226,7 +226,7 @@ func TestRandomEditsNeverWidenUnasked(t *testing.T) {
 			default:
 				values[key] = []string{value}
 			}
-			text, err := Draft(values, "")
+			text, _, err := Draft(values, "")
 			if err != nil {
 				values[key] = before
 				continue

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"lull/api"
+	"lull/internal/manager"
 )
 
 func (s *server) routeProjects() {
@@ -25,5 +26,13 @@ func (s *server) routeProjects() {
 		Body api.EnvChange
 	}) (api.Sandbox, error) {
 		return m.ChangeEnv(ctx, in.Name, in.Body)
+	})
+	route(s, call("dockerfile-images", http.MethodPost, "/builds/images", "List the images that a Dockerfile names, and fetch none"), func(_ context.Context, in *struct {
+		Body api.DockerfileText
+	}) ([]string, error) {
+		return manager.DockerfileImages(in.Body.Dockerfile)
+	})
+	route(s, call("onboarding", http.MethodGet, "/onboarding", "Say how far first-run set-up has come"), func(context.Context, *struct{}) (api.Onboarding, error) {
+		return m.Onboarding()
 	})
 }
