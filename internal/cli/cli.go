@@ -111,6 +111,7 @@ func (a *app) rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
+		{"Get started:", a.projectCommands()},
 		{"Make and use:", []*cobra.Command{a.newCommand(), a.upCommand(), a.createCommand(), a.execCommand(), a.copyCommand(), a.filesCommand(), a.setCommand()}},
 		{"Terminals and processes:", []*cobra.Command{
 			a.attachCommand(), a.shellCommand(), a.sessionsCommand(), a.screenCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(),
