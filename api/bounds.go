@@ -10,6 +10,8 @@ const (
 	MaxCPUs      = 256
 	MinMemoryMiB = 64
 	MaxMemoryMiB = 4 << 20
+	MinDiskMiB   = 16
+	MaxDiskMiB   = 15 << 20
 )
 
 func illegalInName(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' }

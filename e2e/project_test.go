@@ -204,7 +204,8 @@ func TestOnboard(t *testing.T) {
 	w := emptyWorld(t)
 	gate := filepath.Join(w.dir, "gate")
 	w.onHost("mkfifo gate")
-	w.env = append(w.env, "PATH="+standInBootstrapper(w.dir, "read line <'"+gate+"'")+":"+os.Getenv("PATH"))
+	// The image is never booted, so one file will do for it.
+	w.env = append(w.env, "PATH="+standInBootstrapper(w.dir, fmt.Sprintf("read line <'%s'; exec tar -C /etc -c passwd", gate))+":"+os.Getenv("PATH"))
 	type status struct {
 		api.Onboarding
 		Done bool

@@ -76,7 +76,7 @@ func (u *projectUp) apply(ctx context.Context) (err error) {
 		}
 		u.say("ended %s", name)
 	}
-	if fixed := project.Fixed(u.file.ProjectSpec, u.record.Applied, u.plan.Have); len(fixed) > 0 {
+	if fixed := project.Fixed(u.file.ProjectSpec, u.plan.Have); len(fixed) > 0 {
 		u.say("%s cannot change to %s. To make it anew, losing its own disk: lull rm %[1]s, then lull up", u.sandbox.Name, strings.Join(fixed, ", "))
 	}
 	u.noteImage(&record)
@@ -130,7 +130,7 @@ func (u *projectUp) tellChanges(applies map[string]api.When) {
 		case key == "ports":
 			// Each is told with the address that it gets.
 		case applies[key] == api.RecordedOnly:
-			u.say("%s (recorded, but this version does not enforce it)", change.Text)
+			u.say("%s (recorded, but not in force)", change.Text)
 		case applies[key] == api.NextStart && live:
 			u.say("%s (applies at the next start: lull restart %s)", change.Text, u.sandbox.Name)
 		case live && (key == "env" || change.Widens && (key == "secrets" || key == "account")):

@@ -23,8 +23,11 @@ func (u *projectUp) widen(key, format string, args ...any) {
 }
 
 func (u *projectUp) makePlan(ctx context.Context) (err error) {
-	if err := u.readDefaults(ctx); err != nil {
-		return err
+	// The defaults matter only to a change, and the everyday up has none.
+	if !u.exists() || !sameJSON(u.file.ProjectSpec, u.record.Applied) || u.file.Dockerfile != "" || u.record.Behind != "" {
+		if err := u.readDefaults(ctx); err != nil {
+			return err
+		}
 	}
 	ignored := strings.Join(u.ignored, ", ")
 	if u.exists() {
@@ -68,13 +71,13 @@ func (u *projectUp) readDefaults(ctx context.Context) error {
 	d.Idle, d.Sudo = cmp.Or(setting("idle.hibernate_after"), "10m"), setting("sandbox.sudo") == "true"
 	d.CPUs, _ = strconv.Atoi(setting("defaults.cpus"))
 	memory := setting("images.lab.memory_mib")
-	own, _, _ := strings.Cut(cmp.Or(u.sandbox.Image, u.imageName()), "+")
-	for _, agent := range agents {
-		if u.agents = append(u.agents, agent.Name); agent.Name == own {
-			d.Account, memory = cmp.Or(agent.Account, api.NoAccount), cmp.Or(setting("images."+own+".memory_mib"), memory)
-		}
+	if own, found := agentOfImage(agents, cmp.Or(u.sandbox.Image, u.imageName())); found {
+		d.Account, memory = cmp.Or(own.Account, api.NoAccount), cmp.Or(setting("images."+own.Name+".memory_mib"), memory)
 	}
 	d.MemoryMiB, _ = strconv.Atoi(memory)
+	for _, agent := range agents {
+		u.agents = append(u.agents, agent.Name)
+	}
 	d.Images = append([]string{labImage, d.Image}, u.agents...)
 	return cmp.Or(settingsErr, agentsErr, err)
 }
@@ -126,7 +129,7 @@ func (u *projectUp) checkNames(ctx context.Context) error {
 			return u.nameTaken(s)
 		}
 	}
-	if agent := u.file.Agent; agent != "" && !slices.Contains(u.agents, agent) {
+	if agent := u.file.Agent; agent != "" && agent != u.record.Applied.Agent && !slices.Contains(u.agents, agent) {
 		return u.file.Blame("agent", api.Errorf(api.CodeNotFound, "there is no agent %s", agent).WithHint("use one of: %s", formatNames(u.agents)))
 	}
 	if want.Account != have.Account && want.Account != api.NoAccount {

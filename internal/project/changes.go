@@ -53,7 +53,9 @@ func (d Defaults) Changes(p Plan) []Change {
 	if have.MemoryMiB != want.MemoryMiB {
 		c.add("memory_mib", want.MemoryMiB > have.MemoryMiB, "memory: %s, from %s", formatMiB(want.MemoryMiB), formatMiB(have.MemoryMiB))
 	}
-	if have.DiskMiB != want.DiskMiB {
+	if have.DiskMiB != 0 && want.DiskMiB == 0 {
+		c.add("disk_mib", true, "disk: no limit")
+	} else if have.DiskMiB != want.DiskMiB {
 		c.add("disk_mib", have.DiskMiB != 0 && want.DiskMiB > have.DiskMiB, "disk: %s", formatMiB(want.DiskMiB))
 	}
 	c.value("idle", "idle", have.Idle, want.Idle, idleTime(want.Idle) > idleTime(have.Idle))
@@ -138,15 +140,12 @@ func Widenings(all []Change) []Change {
 }
 
 // Fixed names what the file asks for and a sandbox that exists cannot take.
-func Fixed(file api.ProjectSpec, last api.ProjectSpec, have State) (keys []string) {
+func Fixed(file api.ProjectSpec, have State) (keys []string) {
 	if file.Isolated != have.Isolated {
 		keys = append(keys, fmt.Sprint("isolated: ", file.Isolated))
 	}
 	if file.AllowGitHooks != have.AllowGitHooks {
 		keys = append(keys, fmt.Sprint("allow_git_hooks: ", file.AllowGitHooks))
-	}
-	if file.DiskMiB == 0 && last.DiskMiB != 0 {
-		keys = append(keys, "a disk with no limit")
 	}
 	return keys
 }

@@ -133,6 +133,7 @@ var faults = []struct {
 	{"image: lab; id", 1, "cannot have ';'"},
 	{"image: --help", 1, "cannot have '-'"},
 	{`image: ""`, 1, "empty"},
+	{"image: Lab", 1, "lower case"},
 	{"base: lab", 1, "add agent"},
 	{"dockerfile: ../Dockerfile", 1, "inside the project's folder"},
 	{"dockerfile: Dockerfile\ncontext: /etc", 2, "inside the project's folder"},

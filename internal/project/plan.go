@@ -61,7 +61,7 @@ func (d Defaults) Update(record api.Project, file api.ProjectSpec, have State) P
 	want.Name = mergeValue(have.Name, last.Name, file.Name, have.Name)
 	want.CPUs = mergeValue(have.CPUs, last.CPUs, file.CPUs, d.CPUs)
 	want.MemoryMiB = mergeValue(have.MemoryMiB, last.MemoryMiB, file.MemoryMiB, d.MemoryMiB)
-	want.DiskMiB = mergeValue(have.DiskMiB, last.DiskMiB, file.DiskMiB, have.DiskMiB)
+	want.DiskMiB = mergeValue(have.DiskMiB, last.DiskMiB, file.DiskMiB, 0)
 	want.Idle = mergeValue(have.Idle, last.Idle, file.Idle, d.Idle)
 	want.Network = mergeValue(have.Network, last.Network, file.Network, d.Network)
 	want.Account = mergeValue(have.Account, last.Account, file.Account, d.Account)

@@ -91,6 +91,7 @@ func TestChangesBetweenTwoFiles(t *testing.T) {
 		{"cpus: 1\nmemory: 2G", "", "+cpus: 2, from 1|memory: 1 GiB, from 2 GiB"},
 		{"disk: 1G\nidle: 1h", "disk: 2G\nidle: never", "+disk: 2 GiB|+idle: never, from 1h"},
 		{"", "disk: 1G\nidle: 1m", "disk: 1 GiB|idle: 1m, from 10m"},
+		{"disk: 1G", "", "+disk: no limit"},
 		{"name: a", "name: b", "+name: b, from a"},
 		{"name: a", "", ""},
 		{"ssh_agent: true\nlocal: a", "", "ssh_agent: off|+local: share a, which was hidden from it"},

@@ -47,7 +47,16 @@ func parseToken(text, marks string) (string, error) {
 
 func parseWord(text string) (string, error) { return parseToken(text, ".-") }
 
-func parseImage(text string) (string, error) { return parseToken(text, ".-/:@+") }
+// parseImage catches the usual slips. The host has the last word.
+func parseImage(text string) (string, error) {
+	name, _, _ := strings.Cut(path.Base(text), ":")
+	if _, err := parseToken(text, ".-/:@+"); err != nil {
+		return "", err
+	} else if name != strings.ToLower(name) || strings.TrimRight(name, ".-_+") != name {
+		return "", fmt.Errorf("%q is not an image's name, which is in lower case and ends with a letter or a digit", text)
+	}
+	return text, nil
+}
 
 func parseName(text string) (string, error) {
 	if !api.LegalName(text) {
@@ -78,7 +87,7 @@ func parseMemory(text string) (int, error) {
 	return parseSize(text, api.MinMemoryMiB, api.MaxMemoryMiB)
 }
 
-func parseDisk(text string) (int, error) { return parseSize(text, 1, 1<<30) }
+func parseDisk(text string) (int, error) { return parseSize(text, api.MinDiskMiB, api.MaxDiskMiB) }
 
 func parseSize(text string, least, most int) (int, error) {
 	mib, err := units.ParseMiB(fmt.Sprintf("%.60s", text))
