@@ -91,10 +91,13 @@ func (a *app) fillInImage(ctx context.Context, values map[string][]string) error
 	}
 	image, imageErr := a.startingImage(ctx)
 	agents, err := a.look().Agents(ctx)
-	if agent, found := agentOfImage(agents, image); !found && values["base"] == nil {
+	switch agent, found := agentOfImage(agents, image); {
+	case values["base"] != nil:
+		values["agent"] = []string{cmp.Or(agent.Name, usualAgent)}
+	case found && image == agent.Name:
+		values["agent"] = []string{image}
+	default:
 		values["image"] = []string{image}
-	} else if values["agent"] = []string{cmp.Or(agent.Name, usualAgent)}; values["base"] == nil && image != agent.Name {
-		values["base"] = []string{strings.TrimPrefix(image, agent.Name+"+")}
 	}
 	return cmp.Or(imageErr, err)
 }

@@ -118,8 +118,8 @@ func (a *app) askForImage(ctx context.Context) (string, error) {
 	if err = cmp.Or(imageErr, err); err != nil {
 		return "", err
 	}
-	images, about := []string{first}, map[string]string{labImage: "a Debian shell, with no agent"}
-	for _, agent := range append(agents, api.Agent{Name: labImage, About: about[labImage]}) {
+	images, about := []string{first}, map[string]string{}
+	for _, agent := range append(agents, api.Agent{Name: labImage, About: "a Debian shell, with no agent"}) {
 		if about[agent.Name] = agent.About; agent.Name != first {
 			images = append(images, agent.Name)
 		}

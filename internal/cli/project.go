@@ -125,7 +125,7 @@ func (u *projectUp) findFile(ctx context.Context, workdir string) (string, error
 	if path, err := project.Find(workdir, home); path != "" || err != nil {
 		return path, err
 	}
-	missing := api.Errorf(api.CodeInvalid, "no NAME was given, and there is no %s here or in a folder above", project.FileName)
+	missing := api.Errorf(api.CodeInvalid, "NAME is missing, and there is no %s here or in a folder above", project.FileName)
 	if err := u.checkProjectFolder(workdir); err != nil {
 		return "", missing.WithHint("%s", api.AsError(err).Hint)
 	} else if !u.canAsk() || len(u.ignored) > 0 {

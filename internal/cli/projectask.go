@@ -70,11 +70,13 @@ func (u *projectUp) readDefaults(ctx context.Context) error {
 	d.Image, d.Network, d.Account = setting("defaults.image"), api.NetworkMode(setting("defaults.network")), account.Account
 	d.Idle, d.Sudo = cmp.Or(setting("idle.hibernate_after"), "10m"), setting("sandbox.sudo") == "true"
 	d.CPUs, _ = strconv.Atoi(setting("defaults.cpus"))
-	memory := setting("images.lab.memory_mib")
-	if own, found := agentOfImage(agents, cmp.Or(u.sandbox.Image, u.imageName())); found {
-		d.Account, memory = cmp.Or(own.Account, api.NoAccount), cmp.Or(setting("images."+own.Name+".memory_mib"), memory)
+	image := cmp.Or(u.sandbox.Image, u.imageName())
+	own, found := agentOfImage(agents, image)
+	if found {
+		d.Account, d.SignsIn = cmp.Or(own.Account, api.NoAccount), u.exists()
 	}
-	d.MemoryMiB, _ = strconv.Atoi(memory)
+	memoryOf := func(image string) string { return setting("images." + image + ".memory_mib") }
+	d.MemoryMiB, _ = strconv.Atoi(cmp.Or(memoryOf(image), memoryOf(own.Name), memoryOf(labImage)))
 	for _, agent := range agents {
 		u.agents = append(u.agents, agent.Name)
 	}

@@ -60,6 +60,9 @@ func (d Defaults) Changes(p Plan) []Change {
 	}
 	c.value("idle", "idle", have.Idle, want.Idle, idleTime(want.Idle) > idleTime(have.Idle))
 	c.access(p)
+	if d.SignsIn && want.Account == api.NoAccount && have.Account != api.NoAccount && want.Network != api.NetworkNone {
+		c.add("sign_in", true, "network: with no account, its agent's sign-in hosts are open")
+	}
 
 	env := p.EnvChange()
 	// Every command gets the variables, root's too.

@@ -19,6 +19,8 @@ type Defaults struct {
 	Images []string
 	// Sudo says that a sandbox's user can be root inside anyway.
 	Sudo bool
+	// SignsIn says that a sandbox which loses its account gains the hosts at which its agent signs in.
+	SignsIn bool
 }
 
 // StateOf describes a sandbox.

@@ -128,6 +128,12 @@ func TestANewSandboxIsHeldToTheDefaults(t *testing.T) {
 	Equal(t, keysOf(Beyond(before, usual.Create(api.ProjectSpec{}).Want)), "network|deny a.com|isolated")
 }
 
+func TestAnAgentThatDropsItsAccountGainsHosts(t *testing.T) {
+	agent := usual
+	agent.SignsIn = true
+	Equal(t, keysOf(agent.Changes(agent.Update(api.Project{}, specOf(t, "account: none"), agent.State))), "sign_in")
+}
+
 func TestWhatWasDoneByHandStands(t *testing.T) {
 	m := newModel(t)
 	m.up("allow: a.com\nports: 80\nnetwork: open")
