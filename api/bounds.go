@@ -10,8 +10,9 @@ const (
 	MaxCPUs      = 256
 	MinMemoryMiB = 64
 	MaxMemoryMiB = 4 << 20
-	MinDiskMiB   = 16
-	MaxDiskMiB   = 15 << 20
+	// These are the sizes that ext4 can have, in a file on ext4.
+	MinDiskMiB = 16
+	MaxDiskMiB = 15 << 20
 )
 
 func illegalInName(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' }

@@ -87,8 +87,8 @@ func TestAGuestCannotWidenItsOwnProject(t *testing.T) {
 	}
 	before := state()
 
-	w.sh("app", `printf 'image: lab\nname: prod\nssh_agent: true\nenv: {A: b}\ncpus: 8\nports: ["0.0.0.0:0:22"]' >lull.yaml`)
-	w.refused(1, words("up"), "name: prod, from app", "network: standard, from locked", "no longer deny *.example.com", "ssh_agent", "cpus: 8", "NOT on loopback", "lull up app")
+	w.sh("app", `printf 'image: lab\nname: prod\nssh_agent: true\nenv: {A: b}\ncpus: 9\nports: ["0.0.0.0:0:22"]' >lull.yaml`)
+	w.refused(1, words("up"), "name: prod, from app", "network: standard, from locked", "no longer deny *.example.com", "ssh_agent", "cpus: 9", "NOT on loopback", "lull up app")
 	term := w.onTerminal("up")
 	term.expect("Allow 6 changes? [y/N]")
 	term.press("\r")

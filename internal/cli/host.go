@@ -123,7 +123,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 		}
 		err = a.answer(checks, "%s", strings.Join(lines, "\n"))
-		if err == nil && slices.ContainsFunc(checks, func(c api.Check) bool { return c.Status == api.CheckFailed }) {
+		if err == nil && slices.ContainsFunc(checks, hasFailed) {
 			return exitCode(exitFailed)
 		}
 		return err

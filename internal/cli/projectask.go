@@ -44,11 +44,15 @@ func (u *projectUp) makePlan(ctx context.Context) (err error) {
 	} else {
 		u.plan = u.defaults.Create(u.file.ProjectSpec)
 	}
-	u.widenings = append(u.widenings, project.Widenings(u.defaults.Changes(u.plan))...)
-	if !u.exists() {
-		return u.suspectWriters(ctx)
+	var beyond []project.Change
+	if u.defaults.Exposed = u.exists(); !u.exists() {
+		beyond, err = u.suspectWriters(ctx)
 	}
-	return nil
+	u.widenings = append(u.widenings, project.Widenings(u.defaults.Changes(u.plan))...)
+	for _, change := range beyond {
+		u.widen(change.Key, "%s", change.Text)
+	}
+	return err
 }
 
 func (u *projectUp) stateOf(ctx context.Context, s api.Sandbox) (project.State, error) {
@@ -86,12 +90,12 @@ func (u *projectUp) readDefaults(ctx context.Context) error {
 
 // suspectWriters holds a new sandbox to the access of each that could have written its file. Of
 // those that are deleted, only the last for each folder counts.
-func (u *projectUp) suspectWriters(ctx context.Context) error {
+func (u *projectUp) suspectWriters(ctx context.Context) (beyond []project.Change, err error) {
 	folder := u.file.Folder()
 	all, listErr := u.api.List(ctx, true)
 	records, err := u.api.Projects(ctx, folder)
 	if err = cmp.Or(listErr, err); err != nil {
-		return err
+		return nil, err
 	}
 	seen := map[string]bool{}
 	for _, s := range slices.Backward(all) {
@@ -105,8 +109,9 @@ func (u *projectUp) suspectWriters(ctx context.Context) error {
 		}
 		had, err := u.stateOf(ctx, s)
 		if err != nil {
-			return err
+			return nil, err
 		}
+		u.defaults.Exposed = true
 		why := "more than " + s.Name + " has, which can write this file"
 		if deleted {
 			// Its grants went with it.
@@ -115,10 +120,11 @@ func (u *projectUp) suspectWriters(ctx context.Context) error {
 			u.widen("inside "+s.ID, "a second sandbox, inside the folder of %s (%s), which can write this file", s.Name, s.Workspace)
 		}
 		for _, change := range project.Beyond(had, u.plan.Want) {
-			u.widen(change.Key, "%s (%s)", change.Text, why)
+			change.Text += " (" + why + ")"
+			beyond = append(beyond, change)
 		}
 	}
-	return nil
+	return beyond, nil
 }
 
 // checkNames refuses, with its line, a name that the host would refuse part way.

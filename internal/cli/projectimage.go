@@ -61,8 +61,7 @@ func (u *projectUp) planBuild(ctx context.Context) error {
 	}
 	sources, err := u.api.DockerfileImages(ctx, string(text))
 	for _, image := range sources {
-		// The host pulls it, whatever the sandbox's network, and even its name can carry something out.
-		if !slices.Contains(u.defaults.Images, image) && (!slices.Contains(last.Sources, image) || strings.Contains(image, "$") && sum != last.Sum) {
+		if u.defaults.Doubts(image) && (!slices.Contains(last.Sources, image) || strings.Contains(image, "$") && sum != last.Sum) {
 			u.widen("image "+image, "dockerfile: build from %.300q, which is pulled with your credentials, or else is one of your own", image)
 		}
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"os"
@@ -98,11 +97,8 @@ func (a *app) confirm(ctx context.Context, name string, yes bool, withYes string
 	if !isTerminal(os.Stdin) {
 		return "", api.Errorf(api.CodeCanceled, "will not %s %s without asking, and there is no terminal to ask on. %s", strings.ToLower(action), s.Name, loss).WithHint("%s %s", withYes, s.Name)
 	}
-	fmt.Fprintf(os.Stderr, "%s %s? %s [y/N] ", action, s.Name, plain(loss))
-	reply, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-	if reply = strings.ToLower(strings.TrimSpace(reply)); reply != "y" && reply != "yes" {
-		note("Nothing was changed.")
-		return "", exitCode(exitFailed)
+	if !agrees(fmt.Sprintf("%s %s? %s", action, s.Name, loss), false) {
+		return "", declined("")
 	}
 	return s.ID, nil
 }

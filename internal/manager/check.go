@@ -2,14 +2,11 @@ package manager
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"lull/api"
 	"lull/internal/policy"
-	"lull/internal/settings"
 	"lull/internal/units"
 )
 
@@ -17,39 +14,26 @@ import (
 // environment. Linux takes no more than 2 MiB of both.
 const maxCommandBytes = 1 << 20
 
-// The sizes that ext4 can have, in a file on ext4.
-const minDiskMiB, maxDiskMiB = 16, 15 << 20
-
-var (
-	legalName    = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,39}$`)
-	illegalRunes = regexp.MustCompile(`[^a-z0-9]+`)
-)
-
 func invalid(format string, args ...any) *api.Error {
 	return api.Errorf(api.CodeInvalid, format, args...)
 }
 
-// legalize returns the legal name that is most like text, or nothing.
-func legalize(text string) string {
-	return fmt.Sprintf("%.40s", strings.Trim(illegalRunes.ReplaceAllString(strings.ToLower(text), "-"), "-"))
-}
-
 func illegalName(name, example string) error {
-	return invalid("%.60q is not a legal name: use 1 to 40 of a-z, 0-9 and -, not starting with -", name).WithHint("try the name %s", cmp.Or(legalize(name), example))
+	return invalid("%.60q is not a legal name: use 1 to 40 of a-z, 0-9 and -, not starting with -", name).WithHint("try the name %s", cmp.Or(api.Legalize(name), example))
 }
 
 func checkChanges(req api.SetRequest) error {
-	if req.Name != nil && !legalName.MatchString(*req.Name) {
+	if req.Name != nil && !api.LegalName(*req.Name) {
 		return illegalName(*req.Name, "my-sandbox")
 	}
-	if n := req.CPUs; n != nil && (*n < 1 || *n > settings.MaxCPUs) {
-		return invalid("a sandbox takes 1 to %d CPUs, not %d", settings.MaxCPUs, *n).WithHint("try --cpus 2")
+	if n := req.CPUs; n != nil && (*n < 1 || *n > api.MaxCPUs) {
+		return invalid("a sandbox takes 1 to %d CPUs, not %d", api.MaxCPUs, *n).WithHint("try --cpus 2")
 	}
-	if n := req.MemoryMiB; n != nil && (*n < settings.MinMemoryMiB || *n > settings.MaxMemoryMiB) {
-		return invalid("a sandbox takes %d MiB to %s of memory, not %d MiB", settings.MinMemoryMiB, units.FormatBytes(settings.MaxMemoryMiB<<20), *n).WithHint("try --memory 1G")
+	if n := req.MemoryMiB; n != nil && (*n < api.MinMemoryMiB || *n > api.MaxMemoryMiB) {
+		return invalid("a sandbox takes %d MiB to %s of memory, not %d MiB", api.MinMemoryMiB, units.FormatBytes(api.MaxMemoryMiB<<20), *n).WithHint("try --memory 1G")
 	}
-	if n := req.DiskMiB; n != nil && *n != 0 && (*n < minDiskMiB || *n > maxDiskMiB) {
-		return invalid("a disk takes %d MiB to %s, not %d MiB", minDiskMiB, units.FormatBytes(maxDiskMiB<<20), *n).WithHint("try --disk 10G")
+	if n := req.DiskMiB; n != nil && *n != 0 && (*n < api.MinDiskMiB || *n > api.MaxDiskMiB) {
+		return invalid("a disk takes %d MiB to %s, not %d MiB", api.MinDiskMiB, units.FormatBytes(api.MaxDiskMiB<<20), *n).WithHint("try --disk 10G")
 	}
 	if req.Network != nil {
 		if _, err := policy.ParseMode(string(*req.Network)); err != nil {
@@ -68,7 +52,7 @@ func checkProcess(req api.ProcessRequest) error {
 	switch {
 	case len(req.Argv) == 0 && req.Terminal == nil:
 		return invalid("no command given").WithHint("lull run NAME -- COMMAND")
-	case req.Name != "" && !legalName.MatchString(req.Name):
+	case req.Name != "" && !api.LegalName(req.Name):
 		return illegalName(req.Name, "web")
 	case req.Restart != "" && !slices.Contains(api.RestartPolicies, req.Restart):
 		return invalid("there is no restart policy %.40q", req.Restart).WithHint("use one of %v", api.RestartPolicies)

@@ -176,7 +176,7 @@ func nameAfter(name string) string {
 	name, _, _ = strings.Cut(name, "+")
 	name, _, _ = strings.Cut(name, "@")
 	name, _, _ = strings.Cut(path.Base(name), ":")
-	return cmp.Or(legalize(fmt.Sprintf("%.24s", name)), "image")
+	return cmp.Or(api.Legalize(fmt.Sprintf("%.24s", name)), "image")
 }
 
 func (m *Manager) checkNameFree(name string) error {

@@ -67,7 +67,7 @@ func forkNames(req api.ForkRequest) ([]string, error) {
 			names = append(names, fmt.Sprint(req.Name, "-", n+1))
 		}
 	}
-	if last := names[len(names)-1]; !legalName.MatchString(last) {
+	if last := names[len(names)-1]; !api.LegalName(last) {
 		return nil, illegalName(last, "try")
 	}
 	return names, nil

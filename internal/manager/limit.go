@@ -15,7 +15,7 @@ func (m *Manager) diskLimit(r store.Sandbox) int {
 	if r.DiskMiB == 0 || !m.Engine.Limits().Disk {
 		return 0
 	}
-	return max(r.DiskMiB, minDiskMiB)
+	return max(r.DiskMiB, api.MinDiskMiB)
 }
 
 // limitsOf says which limits are in force, or with no disk yet, will be.

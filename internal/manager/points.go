@@ -66,7 +66,7 @@ func nextName(points []store.Point, prefix string) string {
 
 // TakePoint records a sandbox's disks as they are now. It wakes nothing.
 func (m *Manager) TakePoint(ctx context.Context, ref string, req api.PointRequest, actor string) (api.Point, error) {
-	if req.Name != "" && !legalName.MatchString(req.Name) {
+	if req.Name != "" && !api.LegalName(req.Name) {
 		return api.Point{}, illegalName(req.Name, "good")
 	}
 	var p store.Point

@@ -45,7 +45,7 @@ func (op *operation) addProcess(req api.ProcessRequest, awaited bool) (store.Pro
 	if numbered {
 		req.Name = "shell"
 		if len(req.Argv) > 0 {
-			req.Name = cmp.Or(legalize(path.Base(req.Argv[0])), "process")
+			req.Name = cmp.Or(api.Legalize(path.Base(req.Argv[0])), "process")
 		}
 	}
 	if req.Restart = cmp.Or(req.Restart, api.RestartNo); req.Terminal != nil {

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"lull/api"
-	"lull/internal/units"
 )
 
 // Change is one difference between two states.
@@ -46,19 +43,19 @@ func (d Defaults) Changes(p Plan) []Change {
 	var c changes
 	// Whoever picks the name picks what the user's next commands act on.
 	c.value("name", "name", have.Name, want.Name, true)
-	if image := cmp.Or(want.Image, want.Base); image != "" && !slices.Contains(d.Images, image) {
+	if image := cmp.Or(want.Image, want.Base); image != "" && d.Doubts(image) {
 		c.add("image", true, "image: %s, which is pulled with your credentials, or else is one of your own", image)
 	}
-	c.value("cpus", "cpus", fmt.Sprint(have.CPUs), fmt.Sprint(want.CPUs), want.CPUs > have.CPUs)
+	c.value("cpus", "cpus", fmt.Sprint(have.CPUs), fmt.Sprint(want.CPUs), leaps(have.CPUs, want.CPUs))
 	if have.MemoryMiB != want.MemoryMiB {
-		c.add("memory_mib", want.MemoryMiB > have.MemoryMiB, "memory: %s, from %s", formatMiB(want.MemoryMiB), formatMiB(have.MemoryMiB))
+		c.add("memory_mib", leaps(have.MemoryMiB, want.MemoryMiB), "memory: %s, from %s", formatMiB(want.MemoryMiB), formatMiB(have.MemoryMiB))
 	}
 	if have.DiskMiB != 0 && want.DiskMiB == 0 {
 		c.add("disk_mib", true, "disk: no limit")
 	} else if have.DiskMiB != want.DiskMiB {
-		c.add("disk_mib", have.DiskMiB != 0 && want.DiskMiB > have.DiskMiB, "disk: %s", formatMiB(want.DiskMiB))
+		c.add("disk_mib", leaps(have.DiskMiB, want.DiskMiB), "disk: %s", formatMiB(want.DiskMiB))
 	}
-	c.value("idle", "idle", have.Idle, want.Idle, idleTime(want.Idle) > idleTime(have.Idle))
+	c.value("idle", "idle", have.Idle, want.Idle, false)
 	c.access(p)
 	if d.SignsIn && want.Account == api.NoAccount && have.Account != api.NoAccount && want.Network != api.NetworkNone {
 		c.add("sign_in", true, "network: with no account, its agent's sign-in hosts are open")
@@ -71,7 +68,7 @@ func (d Defaults) Changes(p Plan) []Change {
 	for _, next := range want.Processes {
 		last := find(have.Processes, next.Name)
 		if next.KeepAwake && (last == nil || !last.KeepAwake) {
-			c.add("keep_awake "+next.Name, true, "keep_awake: it never dozes while %s runs", next.Name)
+			c.add("keep_awake "+next.Name, false, "keep_awake: it never dozes while %s runs", next.Name)
 		}
 		if next.User != "" && !d.Sudo && !sameProcess(last, &next) {
 			c.add("user "+next.Name, true, "user: %s runs as %s, though sudo is off: %.200q", next.Name, next.User, strings.Join(next.Argv, " "))
@@ -124,10 +121,12 @@ func (c *changes) access(p Plan) {
 	}
 }
 
-func idleTime(text string) time.Duration {
-	d, _ := units.ParseDuration(text)
-	return cmp.Or(d, math.MaxInt64)
-}
+// leaps reports whether a limit grows so much that it might be none. A smaller rise is only told.
+func leaps(from, to int) bool { return from != 0 && to > 4*from }
+
+// Doubts reports whether an image needs a question. The host pulls it whatever the sandbox's
+// network, so even its name can carry something out.
+func (d Defaults) Doubts(image string) bool { return d.Exposed && !slices.Contains(d.Images, image) }
 
 // Beyond lists the access that want has and other lacks. A new sandbox is held to this against each
 // that could have written its file, so that none gets out by having another made.

@@ -17,6 +17,8 @@ type Defaults struct {
 	State
 	// Images are those that need no question: the default, and Lull's own.
 	Images []string
+	// Exposed says that a sandbox could have written the file.
+	Exposed bool
 	// Sudo says that a sandbox's user can be root inside anyway.
 	Sudo bool
 	// SignsIn says that a sandbox which loses its account gains the hosts at which its agent signs in.

@@ -14,7 +14,7 @@ import (
 
 var usual = Defaults{
 	State:  State{CPUs: 2, MemoryMiB: 1024, Idle: "10m", Network: api.NetworkStandard, Access: api.Access{Account: "usual"}},
-	Images: []string{"lab", "pi"}, Sudo: true,
+	Images: []string{"lab", "pi"}, Sudo: true, Exposed: true,
 }
 
 // model is a sandbox that takes a plan's requests, with the host's own code for its rules.
@@ -88,15 +88,16 @@ func TestChangesBetweenTwoFiles(t *testing.T) {
 		{"account: none", "", "+account: usual, from none"},
 		{"", "account: none", "account: none, from usual"},
 		{"secrets: A", "secrets: B", "+secret: grant B|secret: revoke A"},
-		{"cpus: 1\nmemory: 2G", "", "+cpus: 2, from 1|memory: 1 GiB, from 2 GiB"},
-		{"disk: 1G\nidle: 1h", "disk: 2G\nidle: never", "+disk: 2 GiB|+idle: never, from 1h"},
+		{"cpus: 1\nmemory: 2G", "", "cpus: 2, from 1|memory: 1 GiB, from 2 GiB"},
+		{"", "cpus: 9\nmemory: 5G", "+cpus: 9, from 2|+memory: 5 GiB, from 1 GiB"},
+		{"disk: 1G\nidle: 1h", "disk: 5G\nidle: never", "+disk: 5 GiB|idle: never, from 1h"},
 		{"", "disk: 1G\nidle: 1m", "disk: 1 GiB|idle: 1m, from 10m"},
 		{"disk: 1G", "", "+disk: no limit"},
 		{"name: a", "name: b", "+name: b, from a"},
 		{"name: a", "", ""},
 		{"ssh_agent: true\nlocal: a", "", "ssh_agent: off|+local: share a, which was hidden from it"},
 		{"env: {A: 1, B: 1}", "env: {A: 2}", "env: set A|env: unset B"},
-		{"processes: {a: x}", "processes: {a: {command: x, keep_awake: true, user: root}}", "+keep_awake: it never dozes while a runs"},
+		{"processes: {a: x}", "processes: {a: {command: x, keep_awake: true, user: root}}", "keep_awake: it never dozes while a runs"},
 	} {
 		m := newModel(t)
 		m.up(c[0])
@@ -116,10 +117,13 @@ func TestANewSandboxIsHeldToTheDefaults(t *testing.T) {
 	for text, widens := range map[string]string{
 		"": "", "agent: pi\nname: a\naccount: usual\nnetwork: standard\ncpus: 2": "", "isolated: true\ndeny: a.com\nprocesses: {a: x}": "",
 		"image: pi+example.com/a": "image",
-		whole:                     "image|cpus|memory_mib|idle|allow *.example.com:443|allow host:5432|ports 0.0.0.0:22:22|ports 127.0.0.1:8080:80|ports 3000|account|secrets GITHUB_TOKEN|ssh_agent|allow_git_hooks|keep_awake web",
+		whole:                     "image|allow *.example.com:443|allow host:5432|ports 0.0.0.0:22:22|ports 127.0.0.1:8080:80|ports 3000|account|secrets GITHUB_TOKEN|ssh_agent|allow_git_hooks",
 	} {
 		Equal(t, keysOf(usual.Changes(usual.Create(specOf(t, text)))), widens)
 	}
+	unseen := usual
+	unseen.Exposed = false
+	Equal(t, keysOf(unseen.Changes(unseen.Create(specOf(t, "image: python:3.12")))), "")
 	noSudo := usual
 	noSudo.Sudo = false
 	Equal(t, keysOf(noSudo.Changes(noSudo.Create(specOf(t, "env: [A=1]\nprocesses: {a: x, b: {command: x, user: root}}")))), "env A|user b")
@@ -200,12 +204,6 @@ func (m *model) reach() (all []string) {
 				all = append(all, fmt.Sprint(name, port, level))
 			}
 		}
-	}
-	for n := range m.CPUs {
-		all = append(all, fmt.Sprint("cpu", n))
-	}
-	for n := range m.MemoryMiB / 512 {
-		all = append(all, fmt.Sprint("memory", n))
 	}
 	all = slices.Concat(all, m.Ports, m.Secrets, without([]string{"seen-a", "seen-b"}, m.Local))
 	return without(append(all, m.Account, fmt.Sprint(m.SSHAgent)), []string{api.NoAccount, "false"})
