@@ -59,7 +59,7 @@ func TestImportsPointDown(t *testing.T) {
 // Each of these starts on a path that users wait for.
 func TestProgramsStayLean(t *testing.T) {
 	for program, heavy := range map[string]string{
-		"lull":        "gvisor.dev modernc.org /huma lull/internal/manager",
+		"lull":        "gvisor.dev modernc.org /huma /buildkit /go-containerregistry lull/internal/manager",
 		"lull-guest":  "gvisor.dev net/http lull/api",
 		"lull-host":   "gvisor.dev/gvisor/pkg/sentry gvisor.dev/gvisor/runsc",
 		"lull-keeper": "modernc.org gvisor.dev/gvisor/runsc/boot",

@@ -23,12 +23,6 @@ Supported: FROM, RUN, COPY, ADD, ARG, ENV, USER, WORKDIR, ENTRYPOINT, CMD and SH
 Accepted, to no effect: LABEL, MAINTAINER, EXPOSE, VOLUME, STOPSIGNAL, HEALTHCHECK, --link and cache mounts.
 Refused: ONBUILD, ADD of a URL, other mounts, and other options.`
 
-// withBuild adds `build` to the image commands.
-func (a *app) withBuild(images *cobra.Command) *cobra.Command {
-	images.AddCommand(a.buildCommand())
-	return images
-}
-
 func (a *app) buildCommand() *cobra.Command {
 	var (
 		cmd       *cobra.Command

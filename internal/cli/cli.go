@@ -122,7 +122,7 @@ func (a *app) rootCommand() *cobra.Command {
 		{"Put away and bring back:", a.verbCommands()},
 		{"Undo and copy:", []*cobra.Command{a.pointCommand(), a.forkCommand(), a.diffCommand(), a.templateCommand()}},
 		{"Look:", []*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}},
-		{"Host and set-up:", []*cobra.Command{a.withBuild(a.imageCommand()), a.hostCommand(), a.configCommand(), a.doctorCommand()}},
+		{"Host and set-up:", []*cobra.Command{a.imageCommand(), a.hostCommand(), a.configCommand(), a.doctorCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

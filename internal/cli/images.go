@@ -16,7 +16,7 @@ import (
 
 func (a *app) imageCommand() *cobra.Command {
 	return group("image", "Pull, import, build and remove images",
-		a.imagePullCommand(), a.imageImportCommand(), a.imageBakeCommand(), a.imageListCommand(), a.imageRemoveCommand(), a.imagePruneCommand())
+		a.imagePullCommand(), a.imageImportCommand(), a.buildCommand(), a.imageBakeCommand(), a.imageListCommand(), a.imageRemoveCommand(), a.imagePruneCommand())
 }
 
 // prepareImage shows the progress of work, and then the image.

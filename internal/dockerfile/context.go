@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -48,9 +47,15 @@ const (
 var errLargeContext = api.Errorf(api.CodeInvalid, "the context is over %s or %d files", units.FormatBytes(api.MaxContextBytes), api.MaxContextFiles).
 	WithHint("list what the build does not need in .dockerignore")
 
+// Spool is a file.
+type Spool interface {
+	io.Writer
+	io.ReaderAt
+}
+
 // ReadContext reads a tar, or nothing. It keeps the contents in spool, which must be empty, and
 // stay open while the context is used.
-func ReadContext(r io.Reader, spool *os.File) (*Context, error) {
+func ReadContext(r io.Reader, spool Spool) (*Context, error) {
 	c := &Context{contents: spool, root: newFolder()}
 	archive, out := tar.NewReader(r), bufio.NewWriterSize(spool, 1<<20)
 	buf, hash := make([]byte, 64<<10), sha256.New()

@@ -10,14 +10,13 @@ import (
 	"strings"
 
 	"lull/api"
+	"lull/internal/engine"
 	"lull/internal/store"
 )
 
 const (
 	scratch  = "scratch"
 	platform = "linux/" + runtime.GOARCH
-	// maxLayers is how many a disk can stand on.
-	maxLayers = 200
 )
 
 var (
@@ -115,8 +114,8 @@ func (p *planner) stage(index int) (*plan, error) {
 		} else if action == nil {
 			continue
 		}
-		if pl.steps, pl.layers = append(pl.steps, step{in, action}), pl.layers+1; pl.layers > maxLayers {
-			return nil, in.refuse("the image would have over %d layers", maxLayers).WithHint("join some RUNs with &&")
+		if pl.steps, pl.layers = append(pl.steps, step{in, action}), pl.layers+1; pl.layers > engine.MaxLayers {
+			return nil, in.refuse("the image would have over %d layers", engine.MaxLayers).WithHint("join some RUNs with &&")
 		}
 	}
 	p.stages[index], p.order = pl, append(p.order, pl)

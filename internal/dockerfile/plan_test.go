@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"lull/api"
+	"lull/internal/engine"
 	"lull/internal/store"
 	. "lull/internal/testkit"
 )
@@ -129,7 +130,7 @@ var refusalCases = map[string]string{
 	"FROM lab AS a\nCOPY --from=a a b":         "line 2: --from=a is not an earlier stage",
 	"FROM lab\nARG U=https://a.test\nADD $U /": "line 3: ADD of a URL is not supported",
 
-	"FROM lab" + strings.Repeat("\nRUN x", maxLayers):                                     "line 201: the image would have over 200 layers",
+	"FROM lab" + strings.Repeat("\nRUN x", engine.MaxLayers):                              "line 201: the image would have over 200 layers",
 	"FROM lab\nENV A=x" + strings.Repeat("\nENV A=$A$A", 64):                              "its variables grow too large",
 	"FROM lab\nENV A=" + strings.Repeat("x", 9000) + "\nENV A=${A//x/${A//x/${A//x/$A}}}": "line 3: its variables grow too large",
 }

@@ -85,7 +85,7 @@ func (l *Library) makeLayer(ctx context.Context, p plan, chain []string, turn <-
 	}
 	t.unpacking.Store(int64(i + 1))
 	t.tell()
-	tar, err := decompress(blob)
+	tar, err := Decompress(blob)
 	if err == nil {
 		// The blob's own digest is checked at its end, which a decompressor need not reach.
 		err = l.Engine.AddLayer(ctx, chain[i], checked(io.MultiReader(tar, drained{blob}), p.layers[i].diffID), chain[:i]...)

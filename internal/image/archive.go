@@ -22,7 +22,7 @@ const maxMembers = 100_000
 
 // archive is the origin of an imported image: a tar, uncompressed, in which any file can be found.
 type archive struct {
-	*spool
+	*Spool
 	digest  v1.Hash
 	members map[string]member
 }
@@ -45,11 +45,11 @@ func notAnImage(format string, args ...any) error {
 
 // readArchive reads to the end. The caller closes what it returns.
 func readArchive(r io.Reader, scratch string) (*archive, error) {
-	s, err := newSpool(scratch)
+	s, err := NewSpool(scratch)
 	if err != nil {
 		return nil, err
 	}
-	a := &archive{spool: s, members: map[string]member{}}
+	a := &archive{Spool: s, members: map[string]member{}}
 	if err = a.fill(r); err == nil {
 		return a, nil
 	}
@@ -61,14 +61,14 @@ func readArchive(r io.Reader, scratch string) (*archive, error) {
 }
 
 func (a *archive) fill(r io.Reader) error {
-	r, err := decompress(r)
+	r, err := Decompress(r)
 	if err != nil {
 		return err
 	}
 	sum := sha256.New()
 	// The spool is written in large pieces, and so runs ahead of the count.
 	var offset counter
-	r = io.TeeReader(bufio.NewReaderSize(io.TeeReader(r, io.MultiWriter(a.spool, sum)), 256<<10), &offset)
+	r = io.TeeReader(bufio.NewReaderSize(io.TeeReader(r, io.MultiWriter(a.Spool, sum)), 256<<10), &offset)
 	files := tar.NewReader(r)
 	for entries := 0; ; entries++ {
 		header, err := files.Next()

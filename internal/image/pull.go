@@ -108,12 +108,12 @@ func (r *repository) fetch(ctx context.Context, d v1.Descriptor, progress io.Wri
 		return nil, err
 	}
 	for try := 1; ; try++ {
-		s, err := newSpool(r.scratch)
+		s, err := NewSpool(r.scratch)
 		if err != nil {
 			return nil, err
 		}
 		if err = r.download(ctx, d, io.MultiWriter(s, progress)); err == nil {
-			return readCloser{io.NewSectionReader(s.file, 0, s.size), s}, nil
+			return readCloser{io.NewSectionReader(s, 0, s.size), s}, nil
 		}
 		_ = s.Close()
 		switch {

@@ -20,8 +20,8 @@ import (
 	"lull/internal/engine"
 )
 
-// decompress goes by the first bytes, since media types and file names are often wrong.
-func decompress(r io.Reader) (io.Reader, error) {
+// Decompress goes by the first bytes, since media types and file names are often wrong.
+func Decompress(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(r, 256<<10)
 	head, err := buffered.Peek(10)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -82,8 +82,8 @@ func (d drained) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-// spool is a file on the store's disk that has no name, so nothing is left of it whatever happens.
-type spool struct {
+// Spool is a file on the store's disk that has no name, so nothing is left of it whatever happens.
+type Spool struct {
 	file *os.File
 	dir  string
 	size int64
@@ -91,18 +91,19 @@ type spool struct {
 	checked int64
 }
 
-func newSpool(dir string) (*spool, error) {
+// NewSpool returns an empty one in dir.
+func NewSpool(dir string) (*Spool, error) {
 	file, err := os.CreateTemp(dir, "spool-")
 	if err != nil {
 		return nil, err
 	}
 	_ = os.Remove(file.Name())
-	return &spool{file: file, dir: dir}, nil
+	return &Spool{file: file, dir: dir}, nil
 }
 
 var errTooLarge = unusable("it is larger than the limit of %d GiB", engine.MaxLayerBytes>>30)
 
-func (s *spool) Write(p []byte) (int, error) {
+func (s *Spool) Write(p []byte) (int, error) {
 	if end := s.size + int64(len(p)); end > engine.MaxLayerBytes {
 		return 0, errTooLarge
 	} else if end > s.checked {
@@ -116,7 +117,11 @@ func (s *spool) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *spool) Close() error { return s.file.Close() }
+// ReadAt implements io.ReaderAt.
+func (s *Spool) ReadAt(p []byte, offset int64) (int, error) { return s.file.ReadAt(p, offset) }
+
+// Close frees it.
+func (s *Spool) Close() error { return s.file.Close() }
 
 func isNoSpace(err error) bool { return errors.Is(err, syscall.ENOSPC) }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	"lull/api"
@@ -114,16 +113,13 @@ func (m *Manager) prepareBuild(ctx context.Context, req api.BuildRequest) (*dock
 	}, err
 }
 
-// readContext keeps a context until ctx ends, in a file with no name, so that a crash leaves nothing.
+// readContext keeps a context until ctx ends.
 func (m *Manager) readContext(ctx context.Context, files io.Reader) (*dockerfile.Context, error) {
-	spool, err := os.CreateTemp(string(m.Home), "context")
+	spool, err := image.NewSpool(string(m.Home))
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = spool.Close() })
-	if err := os.Remove(spool.Name()); err != nil {
-		return nil, err
-	}
 	sent, err := dockerfile.ReadContext(files, spool)
 	if err == nil {
 		// The server notices a caller that leaves only once the body has been read.

@@ -66,9 +66,7 @@ func (op *operation) bootBare() error {
 		return err
 	}
 	defer log.close(nil)
-	machine, err := m.Engine.Boot(op.ctx, engine.Spec{
-		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB), Console: log.console, Step: log.step,
-	})
+	machine, err := m.Engine.Boot(op.ctx, specOf(r, log))
 	if err != nil {
 		return err
 	}

@@ -100,11 +100,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 		return err
 	}
 	defer func() { log.close(err) }()
-	machine, err := start(op.ctx, engine.Spec{
-		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
-		Workspace: r.Workspace, Console: log.console, Step: log.step,
-		Local: r.Local, AllowGitHooks: r.AllowGitHooks,
-	})
+	machine, err := start(op.ctx, specOf(r, log))
 	if err != nil {
 		return err
 	}
@@ -115,6 +111,13 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	}
 	log.step("hear from the guest")
 	return op.connect()
+}
+
+func specOf(r store.Sandbox, log *bootLog) engine.Spec {
+	return engine.Spec{
+		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
+		Workspace: r.Workspace, Console: log.console, Step: log.step, Local: r.Local, AllowGitHooks: r.AllowGitHooks,
+	}
 }
 
 // keep makes machine the sandbox's, and has its death noticed.
