@@ -17,10 +17,10 @@ var levels = [][]string{
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture", "internal/dockerfile"},
 	{"internal/image", "internal/roster", "internal/settings", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
-	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project"},
-	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/checkout"},
+	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
+	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror"},
 	{
-		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet", "internal/mirror",
+		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
 	},
 }
@@ -59,7 +59,7 @@ func TestImportsPointDown(t *testing.T) {
 // Each of these starts on a path that users wait for.
 func TestProgramsStayLean(t *testing.T) {
 	for program, heavy := range map[string]string{
-		"lull":        "gvisor.dev modernc.org /huma lull/internal/manager",
+		"lull":        "gvisor.dev modernc.org /huma /buildkit /go-containerregistry lull/internal/manager",
 		"lull-guest":  "gvisor.dev net/http lull/api",
 		"lull-host":   "gvisor.dev/gvisor/pkg/sentry gvisor.dev/gvisor/runsc",
 		"lull-keeper": "modernc.org gvisor.dev/gvisor/runsc/boot",

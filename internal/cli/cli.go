@@ -111,6 +111,7 @@ func (a *app) rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
+		{"Get started:", a.projectCommands()},
 		{"Make and use:", []*cobra.Command{a.newCommand(), a.upCommand(), a.createCommand(), a.execCommand(), a.copyCommand(), a.filesCommand(), a.setCommand()}},
 		{"Terminals and processes:", []*cobra.Command{
 			a.attachCommand(), a.shellCommand(), a.sessionsCommand(), a.screenCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(),
@@ -119,8 +120,9 @@ func (a *app) rootCommand() *cobra.Command {
 			a.netCommand(), a.portCommand(), a.secretCommand(), a.accountCommand(), a.sshCommand(), a.sshConfigCommand(), a.sshProxyCommand(),
 		}},
 		{"Put away and bring back:", a.verbCommands()},
+		{"Undo and copy:", []*cobra.Command{a.pointCommand(), a.forkCommand(), a.diffCommand(), a.templateCommand()}},
 		{"Look:", []*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}},
-		{"Host and set-up:", []*cobra.Command{a.withBuild(a.imageCommand()), a.hostCommand(), a.configCommand(), a.doctorCommand()}},
+		{"Host and set-up:", []*cobra.Command{a.imageCommand(), a.hostCommand(), a.configCommand(), a.doctorCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -30,6 +30,7 @@ type guest struct {
 	execs sync.RWMutex
 
 	mu    sync.Mutex
+	id    string
 	env   []string
 	tasks *taskGroup
 	main  *mainCommand
@@ -50,6 +51,7 @@ func Run() error {
 		return err
 	}
 	unix.Umask(umask)
+	makeUsualFolders()
 	conn, err := link.OverSocket(os.NewFile(linkFD, "link"))
 	if err != nil {
 		return err

@@ -60,6 +60,9 @@ func (op *operation) kill() error {
 }
 
 func (op *operation) boot(withMain bool) error {
+	if err := op.fitDisk(); err != nil {
+		return err
+	}
 	withMain = withMain && len(op.manager.mainCommand(op.current())) > 0
 	op.edit(func(r *store.Sandbox) {
 		if r.RunsMain = withMain; r.RunsMain {
@@ -89,18 +92,15 @@ func (op *operation) restore() error {
 // launch gets a frozen machine from start and lets it run, keeping a log of the boot.
 func (op *operation) launch(kind string, start func(context.Context, engine.Spec) (engine.Machine, error)) (err error) {
 	m := op.manager
-	op.edit(func(r *store.Sandbox) { r.Boots, r.Limits = r.Boots+1, m.Engine.Limits() })
+	limits := m.limitsOf(op.current())
+	op.edit(func(r *store.Sandbox) { r.Boots, r.Limits = r.Boots+1, limits })
 	r := op.current()
 	log, err := m.openBootLog(r, kind)
 	if err != nil {
 		return err
 	}
 	defer func() { log.close(err) }()
-	machine, err := start(op.ctx, engine.Spec{
-		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
-		Workspace: r.Workspace, Console: log.console, Step: log.step,
-		Local: r.Local, AllowGitHooks: r.AllowGitHooks,
-	})
+	machine, err := start(op.ctx, specOf(r, log))
 	if err != nil {
 		return err
 	}
@@ -111,6 +111,13 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	}
 	log.step("hear from the guest")
 	return op.connect()
+}
+
+func specOf(r store.Sandbox, log *bootLog) engine.Spec {
+	return engine.Spec{
+		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
+		Workspace: r.Workspace, Console: log.console, Step: log.step, Local: r.Local, AllowGitHooks: r.AllowGitHooks,
+	}
 }
 
 // keep makes machine the sandbox's, and has its death noticed.

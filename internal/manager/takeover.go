@@ -14,7 +14,7 @@ import (
 // TakeOver makes this the store's host. It adopts the machines that an earlier
 // host left, and queues the settling of every sandbox whose record is not true.
 func (m *Manager) TakeOver() error {
-	if err := m.clearBuilders(); err != nil {
+	if err := errors.Join(m.clearBuilders(), m.finishPoints()); err != nil {
 		return err
 	}
 	for _, s := range m.all() {
