@@ -108,9 +108,13 @@ func TestRealAgents(t *testing.T) {
 		// Its logins and history are on the state disk, and nowhere else.
 		Equal(w, w.sh("claude", `cd; ls /.lull-state/home/.claude/.claude.json; grep -rls task-second . /.lull-state/home/.claude/projects | grep -v '^./.claude/' | cut -d/ -f1-5 | uniq`),
 			"/.lull-state/home/.claude/.claude.json\n/.lull-state/home/.claude/projects")
-		w.lull("restart", "claude")
+		w.lull("reset", "--yes", "claude")
 		Contains(w, w.sh("claude", "claude --continue -p 'do task-third'"), "finished-third")
 		Contains(w, m.heard("third"), "finished-second")
+		w.lull(words("template create claude kept")...)
+		w.lull(words("create copy --image kept --network none")...)
+		Equal(w, w.sh("copy", `grep -rls 'task-second\|sandbox "claude"' ~ /.lull-state /etc || echo clean`), "clean")
+		Equal(w, w.inspect("copy").Account, "work")
 	})
 
 	run("pi", func(w *world) {

@@ -55,8 +55,8 @@ func (a Agent) Record() *store.Agent {
 	return &store.Agent{Name: a.Name, Session: session, State: a.State, Recipe: a.Recipe()}
 }
 
-// Unfit is the refusal of a base.
-func (a Agent) Unfit(base, why string) error {
+// unfit is the refusal of a base.
+func (a Agent) unfit(base, why string) error {
 	return api.Errorf(api.CodeInvalid, "%s cannot be installed on %s: %s", a.Name, base, why).
 		WithHint("use a --base that has sh, and either bash, git and sudo or a package manager; or leave --base out")
 }
@@ -64,9 +64,10 @@ func (a Agent) Unfit(base, why string) error {
 // Explain turns a failure of Dockerfile, which the user never saw, into one that they can act on.
 func (a Agent) Explain(base string, err error) error {
 	if _, why, found := strings.Cut(err.Error(), "\n  unfit: "); found {
-		return a.Unfit(base, why)
-	} else if strings.Contains(err.Error(), "\n  lull: /bin/sh: ") {
-		return a.Unfit(base, "it has no /bin/sh, and an agent works by running commands")
+		return a.unfit(base, why)
+	} else if _, said, _ := strings.Cut(err.Error(), "\n  lull: "); strings.Contains(said, "/bin/sh") {
+		// That is the guest's word that it could not start the step.
+		return a.unfit(base, "it has no /bin/sh, and an agent works by running commands")
 	}
 	switch failure := api.AsError(err); {
 	case failure.Code != api.CodeRefused:
