@@ -15,6 +15,7 @@ type Image struct {
 
 	// Only in lists.
 	UsedBy     []string `json:"used_by,omitempty" doc:"The sandboxes that need this build."`
+	OutOfDate  string   `json:"out_of_date,omitempty" doc:"Why an agent image should be built again."`
 	Superseded bool     `json:"superseded,omitempty" doc:"Its name now stands for a newer build."`
 	Removed    bool     `json:"removed,omitempty" doc:"Its name was removed, and it is kept while it is needed."`
 }

@@ -15,8 +15,8 @@ var levels = [][]string{
 	{"internal/cli", "internal/host"},
 	{"client", "internal/server", "internal/launch"},
 	{"internal/manager", "internal/engine/enginetest"},
-	{"internal/testkit/fixture", "internal/dockerfile"},
-	{"internal/image", "internal/roster", "internal/settings", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
+	{"internal/testkit/fixture", "internal/dockerfile", "internal/settings"},
+	{"internal/image", "internal/roster", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
 	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror"},
 	{

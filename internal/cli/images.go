@@ -112,6 +112,8 @@ func imageRow(i api.Image) []string {
 		i.Name += " (removed)"
 	} else if i.Superseded {
 		i.Name += " (superseded)"
+	} else if i.OutOfDate != "" {
+		i.Name += " (out of date)"
 	}
 	return []string{i.Name, strings.ReplaceAll(string(i.Kind), "_", " "), i.Build, formatSize(i.Bytes), formatImageAge(time.Since(i.BuiltAt)), cmp.Or(someOf(i.UsedBy), none)}
 }

@@ -30,8 +30,8 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		if req.Name != nil || req.Network != nil {
 			m.rewire(op.sandbox)
 		}
-		if req.Name != nil && r.State == api.Running && op.sandbox.session != nil {
-			// A guest that does not hear this learns its name when it next wakes.
+		if (req.Name != nil || req.Network != nil) && r.State == api.Running && op.sandbox.session != nil {
+			// A guest that does not hear this learns it when it next wakes.
 			op.limit(settleTimeout, func() { _ = op.setUp() })
 		}
 		if req.SSHAgent != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -220,11 +221,10 @@ func (op *operation) comeFrom(source string, f *fork, moment store.Point, start 
 
 func (m *Manager) inheritNames(id, source string) error {
 	names, err := os.ReadFile(m.Home.Names(source))
-	if err != nil {
-		// It has looked none up.
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err := os.MkdirAll(m.Home.Network(id), 0o700); err != nil {
+	if err := errors.Join(err, os.MkdirAll(m.Home.Network(id), 0o700)); err != nil {
 		return err
 	}
 	return os.WriteFile(m.Home.Names(id), names, 0o600)

@@ -10,7 +10,15 @@ import (
 )
 
 // ListImages describes the builds that have or had a name, the newest first.
-func (m *Manager) ListImages() ([]api.Image, error) { return m.Images.List(), nil }
+func (m *Manager) ListImages() []api.Image {
+	list := m.Images.List()
+	for i, v := range list {
+		if build, current := m.Images.Current(v.Name); current && build.Build == v.Build {
+			list[i].OutOfDate = m.outOfDate(build)
+		}
+	}
+	return list
+}
 
 // Bake prepares an image, and meanwhile learns the registries, so that a first start waits for neither.
 func (m *Manager) Bake(ctx context.Context, name string, rebuild bool) (api.Image, error) {

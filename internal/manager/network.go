@@ -22,20 +22,23 @@ import (
 
 // A sandbox's rules change outside its queue of operations, so that a denial never waits.
 
-func (m *Manager) policyOf(r store.Sandbox) policy.Policy {
+func (m *Manager) policyOf(ctx context.Context, r store.Sandbox) policy.Policy {
 	p := policy.Policy{Rules: r.Network, Models: slices.Concat(m.modelHosts(r), m.accountHosts(r))}
 	if p.Mode == api.NetworkStandard || p.Mode == api.NetworkOpen {
-		p.Registries, _ = m.registries(context.Background(), r)
+		p.Registries, _ = m.registries(ctx, r)
 	}
 	return p
 }
 
-// rewire gives the gateway a sandbox's present rules and secrets.
+// rewire gives the gateway a sandbox's present rules and secrets. It goes by the registries that
+// are known, and waits for no package manager.
 func (m *Manager) rewire(s *sandbox) {
+	atOnce, cancel := context.WithCancel(context.Background())
+	cancel()
 	s.wiring.Lock()
 	defer s.wiring.Unlock()
 	r := m.recordOf(s)
-	s.network.Configure(gateway.Config{Sandbox: r.Name, Policy: m.policyOf(r), Credentials: m.credentials(r)})
+	s.network.Configure(gateway.Config{Sandbox: r.Name, Policy: m.policyOf(atOnce, r), Credentials: m.credentials(r)})
 }
 
 // pausedByUser says whether a user's pause stands after a transition. It lasts through the
@@ -86,6 +89,7 @@ func (w *wired) Thaw(ctx context.Context) error {
 
 // plug can fail without failing a wake: the programs matter more than their network.
 func (w *wired) plug(ctx context.Context) {
+	w.manager.registries(ctx, store.Sandbox{})
 	w.manager.rewire(w.sandbox)
 	socket, err := w.Ethernet(ctx)
 	if err == nil {
@@ -134,7 +138,7 @@ func (m *Manager) Network(ref string) (api.Network, error) {
 }
 
 func (m *Manager) describeNetwork(r store.Sandbox) api.Network {
-	p := m.policyOf(r)
+	p := m.policyOf(context.Background(), r)
 	v := api.Network{
 		Mode: modeOf(p.Rules), Allow: policy.Texts(p.Allow), Deny: policy.Texts(p.Deny), Private: map[string][]string{},
 		Models: []string{}, ReadOnly: []string{},

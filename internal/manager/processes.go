@@ -71,7 +71,7 @@ func (op *operation) addProcess(req api.ProcessRequest, awaited bool) (store.Pro
 func explainSpawn(refusal link.RefusedError, name string) error {
 	switch refusal.Errno {
 	case syscall.ENOENT, syscall.EACCES, syscall.ENOEXEC, syscall.ENOTDIR:
-		return api.Errorf(api.CodeNotRunnable, "%s", refusal).WithHint("lull shell %s", name)
+		return api.Errorf(api.CodeNotRunnable, "%s", refusal).WithHint("see what it has: lull files %s /usr/bin", name)
 	}
 	return api.Errorf(api.CodeRefused, "cannot start the process: %s", refusal).WithHint("lull run --help")
 }

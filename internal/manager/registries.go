@@ -1,8 +1,10 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 
+	"lull/internal/image"
 	"lull/internal/policy"
 	"lull/internal/registries"
 	"lull/internal/settings"
@@ -12,7 +14,9 @@ import (
 // registries returns where a sandbox's packages come from, and the variables that point its
 // package managers there. It starts no process unless the host's own have changed.
 func (m *Manager) registries(ctx context.Context, r store.Sandbox) (list []policy.Registry, env []string) {
-	answer := m.learner.Current(ctx, registries.Query{ImageBuild: m.imageOf(r).Baked, Setting: m.Settings.Text(settings.Registries), ReadOnly: m.sizes.observing})
+	// What a stranger's image names is not trusted, so it gets those of Lull's own.
+	lab, _ := m.Images.Current(image.Lab)
+	answer := m.learner.Current(ctx, registries.Query{ImageBuild: cmp.Or(m.imageOf(r).Baked, lab.Baked), Setting: m.Settings.Text(settings.Registries), ReadOnly: m.sizes.observing})
 	return answer.Registries, answer.Env
 }
 

@@ -15,7 +15,7 @@ type OfImage struct {
 func (s *server) routeImages() {
 	m := s.manager
 	route(s, call("images", http.MethodGet, "/images", "List the builds of images, the newest first"), func(context.Context, *struct{}) ([]api.Image, error) {
-		return m.ListImages()
+		return m.ListImages(), nil
 	})
 	route(s, call("image-cache", http.MethodGet, "/images/cache", "Measure the cached steps of Dockerfiles"), func(ctx context.Context, _ *struct{}) (api.ImageCache, error) {
 		return m.Images.Cache(ctx)

@@ -7,10 +7,6 @@ import (
 	"lull/api"
 )
 
-func init() {
-	statuses[api.CodeNeedsAccount], statuses[api.CodeOutOfDate] = http.StatusConflict, http.StatusConflict
-}
-
 // SecretNamed is the part of a request that picks a secret.
 type SecretNamed struct {
 	Secret string `path:"secret"`

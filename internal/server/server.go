@@ -141,6 +141,8 @@ var statuses = map[api.Code]int{
 	api.CodeInvalid:      http.StatusBadRequest,
 	api.CodeNotFound:     http.StatusNotFound,
 	api.CodeExists:       http.StatusConflict,
+	api.CodeNeedsAccount: http.StatusConflict,
+	api.CodeOutOfDate:    http.StatusConflict,
 	api.CodeRefused:      http.StatusConflict,
 	api.CodeNotRunnable:  http.StatusUnprocessableEntity,
 	api.CodeHostGone:     http.StatusBadGateway,

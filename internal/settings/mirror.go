@@ -16,14 +16,12 @@ const DockerMirror = "network.docker_mirror"
 // DockerMirrorVariable gives DockerMirror a value, if it has none, for the host that it is set for.
 const DockerMirrorVariable = "LULL_DOCKER_MIRROR"
 
-func init() {
-	definitions = append(definitions, definition{DockerMirror, "", "the URL of a registry to pull from in Docker Hub's place", func(value string) (string, error) {
-		mirror, err := parseMirror(value)
-		if mirror == nil {
-			return "", err
-		}
-		return mirror.String(), nil
-	}})
+func mirrorURL(value string) (string, error) {
+	mirror, err := parseMirror(value)
+	if mirror == nil {
+		return "", err
+	}
+	return mirror.String(), nil
 }
 
 // Mirror returns DockerMirror's value, or nil.

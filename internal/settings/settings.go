@@ -47,13 +47,6 @@ const (
 // IdleTimeoutVariable overrides IdleTimeout for the host that it is set for.
 const IdleTimeoutVariable = "LULL_HOST_IDLE"
 
-// The bounds of a sandbox's resources.
-const (
-	MaxCPUs      = 256
-	MinMemoryMiB = 64
-	MaxMemoryMiB = 4 << 20
-)
-
 type definition struct {
 	key, fallback, about string
 	// clean checks a value and returns it as it is kept.
@@ -63,7 +56,7 @@ type definition struct {
 var definitions = []definition{
 	{DefaultImage, "lab", "the image of a new sandbox", ImageName},
 	{DefaultEngine, "gvisor", "the engine of a new sandbox", oneOf("gvisor")},
-	{DefaultCPUs, "2", "the CPU limit of a new sandbox", between(1, MaxCPUs)},
+	{DefaultCPUs, "2", "the CPU limit of a new sandbox", between(1, api.MaxCPUs)},
 	{DefaultNetwork, string(api.NetworkStandard), "what a new sandbox may reach: none, locked, standard or open", networkMode},
 	{PreviewPort, "0", "the host's port for preview addresses; 0 picks one, and keeps it", between(0, 65535)},
 	{ProjectsDir, "~/lull-workspaces", "where `lull new` makes each sandbox's folder", folder},
@@ -75,6 +68,7 @@ var definitions = []definition{
 	{OpenLinks, "true", "whether a sandbox may open links in the host's browser", boolean},
 	{Clipboard, "true", "whether a sandbox may copy to the clipboard", boolean},
 	{Registries, "", "package registries beside those that are learned: URLs or rules, with commas", registryList},
+	{DockerMirror, "", "the URL of a registry to pull from in Docker Hub's place", mirrorURL},
 	{AgentMaxAge, "30d", "the age at which an agent image is out of date, or never", duration},
 	{AgentPrompts, "false", "whether an agent asks before it acts, from the next start or wake", boolean},
 	memoryDefinition(image.Lab),
@@ -211,7 +205,7 @@ func mebibytes(value string) (string, error) {
 	if mib, err := units.ParseMiB(value); err == nil {
 		value = strconv.Itoa(mib)
 	}
-	return between(MinMemoryMiB, MaxMemoryMiB)(value)
+	return between(api.MinMemoryMiB, api.MaxMemoryMiB)(value)
 }
 
 func duration(value string) (string, error) {
