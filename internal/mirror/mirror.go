@@ -63,7 +63,7 @@ func versionOf(st *unix.Stat_t) version {
 func (m *Mirror) Approach(ctx context.Context) error {
 	var fs unix.Statfs_t
 	// A change through a mapping leaves no trace on tmpfs.
-	if err := unix.Statfs(m.From, &fs); err != nil || fs.Type == unix.TMPFS_MAGIC {
+	if _ = unix.Statfs(m.From, &fs); fs.Type == unix.TMPFS_MAGIC {
 		return nil
 	}
 	for range maxRounds {

@@ -32,7 +32,7 @@ func listing(root string) string {
 		target, _ := os.Readlink(path)
 		mark := make([]byte, 8)
 		_, _ = unix.Lgetxattr(path, "user.mark", mark)
-		fmt.Fprintln(&out, name, info.Mode(), st.Uid, st.Nlink, info.ModTime().UnixNano(), firstName[st.Ino], target, mark)
+		fmt.Fprintln(&out, name, info.Mode(), st.Uid, st.Nlink, info.ModTime().UnixNano(), firstName[st.Ino], target, mark[0])
 		if info.Mode().IsRegular() {
 			fmt.Fprintf(&out, "%x\n", sha256.Sum256(Must(os.ReadFile(path))))
 		}

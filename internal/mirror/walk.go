@@ -163,11 +163,11 @@ func (f *folder) visit(names []string) {
 		select {
 		case f.helpers <- struct{}{}:
 			helping.Go(func() {
-				f.pass.folder(at, e)
+				f.folder(at, e)
 				<-f.helpers
 			})
 		default:
-			f.pass.folder(at, e)
+			f.folder(at, e)
 		}
 	}
 }
