@@ -50,22 +50,21 @@ type copyTimer struct {
 const (
 	sourceSandbox = "source"
 	copySandbox   = "copy"
-	largeImage    = "large"
 )
 
 func timeForks(s *store, rounds, largeRounds int) (*trial, error) {
-	t := &trial{unit: "ms, median (p95)", names: []string{"Lull API", "Lull CLI"}}
+	t := &trial{unit: "ms, median (p95)", names: []string{"Lull API", "Lull CLI"}, unrivalled: true}
 	race := func(rounds int, play func(copyTimer)) error {
 		return t.race(rounds, func(next *turn) { play(copyTimer{next, s, context.Background()}) })
 	}
 	for _, l := range []load{{"idle", 0, 0}, {"64 MiB in use, 100 MB changed", 64, 100}, {"1 GiB in use, 2 GB changed", 1024, 2000}} {
-		n := map[int]int{0: rounds, 100: largeRounds, 2000: (largeRounds + 3) / 4}[l.changeMB]
+		n := map[int]int{0: rounds, 100: largeRounds, 2000: (largeRounds + 1) / 2}[l.changeMB]
 		err := s.prepareSource(l)
 		if err == nil {
 			err = race(n, func(c copyTimer) { c.copies(l) })
 		}
-		if err == nil && l.changeMB == 2000 {
-			err = s.cli("template", "create", sourceSandbox, largeImage)
+		if err == nil {
+			err = s.cli("template", "create", sourceSandbox, fmt.Sprint("plus-", l.changeMB))
 		}
 		if err := errors.Join(err, s.cli("rm", "--force", sourceSandbox)); err != nil {
 			return t, err
@@ -73,7 +72,8 @@ func timeForks(s *store, rounds, largeRounds int) (*trial, error) {
 	}
 	return t, race(rounds, func(c copyTimer) {
 		c.create("create to first command, `lab`", "lab")
-		c.create("the same, with 2 GB more in the image", largeImage)
+		c.create("the same, a template of it", "plus-0")
+		c.create("the same, with 2 GB more in the template", "plus-2000")
 	})
 }
 

@@ -20,7 +20,9 @@ type trial struct {
 	unit  string
 	names []string
 	// rates says that a larger sample is a better one.
-	rates      bool
+	rates bool
+	// unrivalled leaves out the ratios, where the entrants are all Lull.
+	unrivalled bool
 	contenders []contender
 	rows       []string
 	samples    map[string][][]float64
@@ -108,17 +110,21 @@ func (t *trial) report(w io.Writer) {
 	if t.rates {
 		worst = 0.05
 	}
-	for _, name := range t.names[1:] {
+	rivals := t.names[1:]
+	if t.unrivalled {
+		rivals = nil
+	}
+	for _, name := range rivals {
 		table += fmt.Sprintf(" %s ÷ %s |", strings.Fields(t.names[0])[0], strings.TrimPrefix(name, "Lull "))
 	}
-	table += "\n|---|" + strings.Repeat("--:|", 2*len(t.names)-1) + "\n"
+	table += "\n|---|" + strings.Repeat("--:|", len(t.names)+len(rivals)) + "\n"
 	for _, row := range t.rows {
 		table += "| " + row + " |"
 		digits := max(0, min(2, 2-int(math.Log10(t.median(row, 1)))))
 		for i := range t.names {
 			table += fmt.Sprintf(" %.*f (%.*f) |", digits, t.median(row, i), digits, t.percentile(row, i, worst))
 		}
-		for i := range t.names[1:] {
+		for i := range rivals {
 			table += fmt.Sprintf(" %.2f |", t.median(row, 0)/t.median(row, i+1))
 		}
 		table += "\n"

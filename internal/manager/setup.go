@@ -32,8 +32,9 @@ func (op *operation) setUp() error {
 	if build.Agent != nil {
 		setup.AgentFiles = op.manager.agentFiles(r, setup)
 	}
-	// A first boot is sure to want the certificates.
-	for wanted := r.Boots == 1 && r.State == api.Starting; ; wanted = true {
+	// Files that have never been booted are sure to want the certificates.
+	unbooted := r.ForkOf == "" && !slices.Contains([]api.ImageKind{api.ImageAgent, api.ImageBuilt, api.ImageTemplate}, build.Kind)
+	for wanted := unbooted && r.Boots == 1 && r.State == api.Starting; ; wanted = true {
 		var input []byte
 		if wanted {
 			input = slices.Concat(trust...)

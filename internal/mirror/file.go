@@ -73,7 +73,7 @@ func (p *pass) copyFile(at place, st *unix.Stat_t) error {
 // copyData keeps holes. Its first seek also waits for any write that began before the file's stat.
 func (p *pass) copyData(from, to int, size int64) error {
 	// A step is short enough for a cancellation to be prompt.
-	const step = 32 << 20
+	const step = 8 << 20
 	var offset int64
 	for offset < size && p.ctx.Err() == nil {
 		start, err := unix.Seek(from, offset, unix.SEEK_DATA)
@@ -92,7 +92,10 @@ func (p *pass) copyData(from, to int, size int64) error {
 		} else if n == 0 {
 			return errChanged
 		}
-		offset = start + int64(n)
+		if offset = start + int64(n); n >= 1<<20 {
+			// A copy is synced in the end, and the disk may as well begin.
+			_ = unix.SyncFileRange(to, start, int64(n), unix.SYNC_FILE_RANGE_WRITE)
+		}
 	}
 	return nil
 }

@@ -91,7 +91,7 @@ func (c *diskCopy) takeMemory(ctx context.Context) error {
 		if err := readJSON(e.path(runsDir, c.machine), &r); err != nil {
 			return err
 		}
-		return e.saveMemory(ctx, c.machine, r, dir, c.Generation)
+		return e.saveMemory(ctx, c.machine, r, dir, c.Generation, min(briefDirectAbove, int64(r.MemoryMiB)<<20/2))
 	}
 	// Saved memory never changes, so its files can be shared.
 	manifest, files, err := e.openMemory(c.root)
