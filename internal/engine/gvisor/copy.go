@@ -41,6 +41,10 @@ func (e *Engine) BeginCopy(ctx context.Context, spec engine.CopySpec) (_ engine.
 	if err == nil {
 		err = c.begin(ctx, state, spec.LimitMiB)
 	}
+	if err == nil && spec.Memory {
+		// Where there is no machine or this fails, Catch is only slower.
+		_, _, _ = e.ask(ctx, spec.Root, control.OpLoad)
+	}
 	if err == nil {
 		err = c.tool.do(ctx, disktool.Approach)
 	}
@@ -91,7 +95,7 @@ func (c *diskCopy) takeMemory(ctx context.Context) error {
 		if err := readJSON(e.path(runsDir, c.machine), &r); err != nil {
 			return err
 		}
-		return e.saveMemory(ctx, c.machine, r, dir, c.Generation, min(briefDirectAbove, int64(r.MemoryMiB)<<20/2))
+		return e.saveMemory(ctx, c.machine, r, dir, c.Generation)
 	}
 	// Saved memory never changes, so its files can be shared.
 	manifest, files, err := e.openMemory(c.root)

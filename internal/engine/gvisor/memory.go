@@ -20,10 +20,6 @@ import (
 // image would be charged to the sandbox, and would starve its own restore.
 const directAbove = 32 << 20
 
-// briefDirectAbove takes its place where the guest waits to run on. Direct writing ends with some
-// 30 ms in io_destroy, in which the cache could have taken this much.
-const briefDirectAbove = 96 << 20
-
 // memoryManifest describes a saved memory. The folder that holds it appears, by a
 // rename, only once all is synced.
 type memoryManifest struct {
@@ -61,14 +57,14 @@ func summarize(f *os.File) (summary, error) {
 }
 
 // openMemoryFiles opens the files of control.MemoryFiles, in order.
-func openMemoryFiles(dir string, flags int, direct bool) (files []*os.File, err error) {
+func openMemoryFiles(dir string, flags int, pagesSize int64) (files []*os.File, err error) {
 	for _, name := range control.MemoryFiles {
 		f, err := os.OpenFile(filepath.Join(dir, name), flags, 0o600)
 		if err != nil {
 			control.CloseFiles(files...)
 			return nil, err
 		}
-		if files = append(files, f); name == control.PagesFile && direct {
+		if files = append(files, f); name == control.PagesFile && pagesSize > directAbove {
 			// A file system without direct I/O refuses, and the cache serves.
 			_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, unix.O_DIRECT)
 		}
@@ -90,7 +86,7 @@ func (e *Engine) openMemory(disk disk) (m memoryManifest, files []*os.File, err 
 	case m.Arch != runtime.GOARCH:
 		return m, nil, fmt.Errorf("it was saved on %s", m.Arch)
 	}
-	if files, err = openMemoryFiles(dir, os.O_RDONLY, m.Files[control.PagesFile].Size > directAbove); err != nil {
+	if files, err = openMemoryFiles(dir, os.O_RDONLY, m.Files[control.PagesFile].Size); err != nil {
 		return m, nil, err
 	}
 	for i, name := range control.MemoryFiles {
@@ -118,7 +114,7 @@ func (m *machine) Save(ctx context.Context) (err error) {
 			_ = os.RemoveAll(draft)
 		}
 	}()
-	if err := e.saveMemory(ctx, m.id, m.run, draft, disk.Generation, directAbove); err != nil {
+	if err := e.saveMemory(ctx, m.id, m.run, draft, disk.Generation); err != nil {
 		return err
 	}
 	// Unless the disk is in a volume, it shares a file system with the draft, and this syncs both.
@@ -135,12 +131,12 @@ func (m *machine) Save(ctx context.Context) (err error) {
 }
 
 // saveMemory writes a frozen machine's memory to dir, for the disk of that generation. It syncs nothing.
-func (e *Engine) saveMemory(ctx context.Context, id string, r run, dir, generation string, mostCached int64) error {
+func (e *Engine) saveMemory(ctx context.Context, id string, r run, dir, generation string) error {
 	status, _, err := e.ask(ctx, id, control.OpStatus)
 	if err != nil {
 		return err
 	}
-	files, err := openMemoryFiles(dir, os.O_RDWR|os.O_CREATE|os.O_EXCL, status.MemoryBytes > mostCached)
+	files, err := openMemoryFiles(dir, os.O_RDWR|os.O_CREATE|os.O_EXCL, status.MemoryBytes)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ const (
 	OpAttach Op = "attach"
 	OpFreeze Op = "freeze"
 	OpThaw   Op = "thaw"
+	// OpLoad returns once a restored guest has all its pages, which a save would wait for.
+	OpLoad Op = "load"
 	// OpSave brings the files of MemoryFiles, empty.
 	OpSave Op = "save"
 	// OpSync flushes the file systems under the root disk and the workspace.

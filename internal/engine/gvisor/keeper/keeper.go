@@ -185,6 +185,10 @@ func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Re
 		} else if err == nil {
 			k.watcher.Thaw()
 		}
+	case control.OpLoad:
+		k.busy.Lock()
+		defer k.busy.Unlock()
+		err = k.sentry.Do(context.Background(), req)
 	case control.OpSave:
 		reply, err = k.save(req, files)
 	default:

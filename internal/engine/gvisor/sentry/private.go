@@ -5,7 +5,6 @@ import (
 
 	"gvisor.dev/gvisor/pkg/abi"
 	"gvisor.dev/gvisor/pkg/sentry/arch"
-	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 	"gvisor.dev/gvisor/runsc/boot"
 	"gvisor.dev/gvisor/runsc/boot/sentryapi"
@@ -40,7 +39,6 @@ type containerManager interface {
 	Restore(*sentryapi.RestoreOpts, *sentryapi.RestoreReply) error
 	Pause(_, _ *struct{}) error
 	Resume(_, _ *struct{}) error
-	Checkpoint(*controlapi.SaveOpts, *struct{}) error
 }
 
 func managerOf(l *boot.Loader) containerManager {

@@ -11,10 +11,8 @@ import (
 	"time"
 
 	"gvisor.dev/gvisor/pkg/log"
-	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
 	"gvisor.dev/gvisor/pkg/sentry/fsimpl/tmpfs"
 	"gvisor.dev/gvisor/pkg/sentry/usage"
-	"gvisor.dev/gvisor/pkg/state/statefile"
 	"gvisor.dev/gvisor/pkg/urpc"
 	"gvisor.dev/gvisor/runsc/boot"
 	"gvisor.dev/gvisor/runsc/boot/sentryapi"
@@ -68,6 +66,9 @@ func Run() error {
 		case control.OpSave:
 			reply.CPUFeatures = strings.Join(kernelOf(s.loader).FeatureSet().FeatureNames(), ",")
 			err = s.save(files)
+		case control.OpLoad:
+			s.pages.hurry()
+			err = kernelOf(s.loader).MemoryFile().AwaitLoadAll()
 		case control.OpNotify:
 			notify(kernelOf(s.loader), req.Events)
 		default:
@@ -182,13 +183,7 @@ func (s *sentry) save(files []*os.File) error {
 		return err
 	}
 	defer buryPipes(k)
-	return s.manager.Checkpoint(&controlapi.SaveOpts{
-		FilePayload:   urpc.FilePayload{Files: files},
-		HavePagesFile: true,
-		Metadata:      statefile.CompressionLevelNone.ToMetadata(),
-		// Without this a failed save would end the sandbox.
-		Resume: true,
-	}, nil)
+	return checkpoint(s.loader, files)
 }
 
 // kernelLog leaves out a warning that many saves give, and that concerns only KVM.
