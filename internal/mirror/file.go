@@ -92,10 +92,7 @@ func (p *pass) copyData(from, to int, size int64) error {
 		} else if n == 0 {
 			return errChanged
 		}
-		if offset = start + int64(n); n >= 1<<20 {
-			// A copy is synced in the end, and the disk may as well begin.
-			_ = unix.SyncFileRange(to, start, int64(n), unix.SYNC_FILE_RANGE_WRITE)
-		}
+		offset = start + int64(n)
 	}
 	return nil
 }
