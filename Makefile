@@ -26,13 +26,16 @@ run: build
 test: build
 	@scripts/set-up
 	@scripts/install-packages node:nodejs npm:npm ip:iproute2 /usr/share/zoneinfo/Asia/Tokyo:tzdata ssh:openssh-client rsync:rsync
-	scripts/go test -p 1 -count=1 -timeout 15m ./...
+	scripts/go test -p 1 -parallel 4 -count=1 -timeout 15m ./...
 
 lint: $(LINTER)
 	PATH="$$(scripts/go env GOROOT)/bin:$$PATH" $(LINTER) run
 	scripts/go mod tidy -diff
 	GOARCH=arm64 scripts/go build ./...
 	shellcheck scripts/* bench/build-stock .ci/run
+	shellcheck --shell=sh internal/agent/recipe/*.sh internal/agent/data/*/*.sh
+	pyflakes3 internal/agent/recipe/*.py
+	mypy --strict --cache-dir=/dev/null internal/agent/recipe/*.py
 
 fuzz:
 	scripts/fuzz

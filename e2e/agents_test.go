@@ -62,6 +62,7 @@ func (term *terminal) prompts(m *model, sandbox, word string) {
 }
 
 func TestRealAgents(t *testing.T) {
+	t.Parallel()
 	i := newIsland(t, useMirror+`
 		printf '[include]\npath = .gitconfig-me\n[credential]\nhelper = store\n' >.gitconfig
 		printf '[user]\nname = Ada \\"A\\" L\nemail = ada@example.com\n' >.gitconfig-me`, "TZ=Asia/Tokyo", "CLAUDE_CONFIG_DIR=", "XDG_CONFIG_HOME=", "GIT_CONFIG_GLOBAL=")

@@ -394,7 +394,8 @@ func TestWithNoBootstrapperLabStandsOnDebiansImage(t *testing.T) {
 	h.push("library/debian", debianLike("archive.test"))
 	OK(t, tarball.WriteToFile(h.dir+"/own.tar", Must(name.NewTag("debian")), debianLike("own.test")))
 	h.lull(words("image import own.tar")...)
-	h.lull(words("image pull " + h.address + "/library/debian")...)
+	h.push("other/debian", debianLike("pulled.test"))
+	h.lull(words("image pull " + h.address + "/other/debian")...)
 	h.lull(words("create a --start")...)
 	h.lull(words("cp a:/asked asked")...)
 	Contains(t, h.onHost("cat asked"), "update\ninstall -y --no-install-recommends bash python3 git")
@@ -403,8 +404,10 @@ func TestWithNoBootstrapperLabStandsOnDebiansImage(t *testing.T) {
 	}
 	Contains(t, opened("a"), "archive.test", "added.test")
 	h.lull(words("create imported --image debian")...)
-	h.lull(words("create pulled --image " + h.address + "/library/debian")...)
-	Equal(t, fmt.Sprint(strings.Contains(opened("a"), "own.test"), opened("imported"), opened("pulled")), "false[][]")
+	h.lull(words("create pulled --image " + h.address + "/other/debian")...)
+	// The others get what lab names, and nothing that they name themselves.
+	Equal(t, opened("imported")+opened("pulled"), opened("a")+opened("a"))
+	Equal(t, strings.Contains(opened("a"), "own.test") || strings.Contains(opened("a"), "pulled.test"), false)
 
 	Contains(t, h.try("image", "ls").stderr, "The build cache has 2 steps")
 	Equal(t, decode[api.ImagesFreed](h.world, "image", "prune").Steps, 2)

@@ -68,6 +68,7 @@ func TestEveryVerbInEveryStateFollowsTheTable(t *testing.T) {
 }
 
 func TestUnsyncedEditsOutliveFiftyCycles(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.lull("create", "a", "--workspace", "project", "--start")
 	random, files := rand.New(rand.NewPCG(1, 2)), map[string]string{}

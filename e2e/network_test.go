@@ -193,6 +193,7 @@ func TestOutsideConnectionsCarryOnOrFailAtOnce(t *testing.T) {
 }
 
 func TestATransferLosesNothingThroughCycles(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	listener, rule := loopbackListener(t)
 	go serveEcho(listener)

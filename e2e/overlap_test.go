@@ -153,6 +153,7 @@ func TestForcedRemoveAlwaysEnds(t *testing.T) {
 }
 
 func TestKilledHostLosesNothing(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	for _, rule := range lifecycle.Table {
 		for _, delay := range []time.Duration{0, 15 * time.Millisecond, 40 * time.Millisecond} {
@@ -269,6 +270,7 @@ func TestNothingPilesUp(t *testing.T) {
 		return w.footprint(host, parents)
 	}
 	w.lull("create", "first", "--start")
+	w.lull("reset", "first", "--yes")
 	w.lull("rm", "--force", "first")
 	before := settled()
 	for n := range 200 {

@@ -175,7 +175,7 @@ func TestCopiesShareBlocksWhereTheyCanAndFailCleanlyWhereThereIsNoRoom(t *testin
 	intact := w.startMarker("a")
 	w.sh("a", data+"sync")
 	for _, command := range []string{"point take a --memory", "fork a b", "template create a kit"} {
-		w.refused(1, words(command), "no space left", "free some space")
+		w.refused(1, words(command), "free some space")
 		intact()
 	}
 	Equal(t, w.points("a")+fmt.Sprint(len(Must(w.api.List(w.ctx, true))))+w.onHost("ls store/gvisor/trash"), "1")

@@ -132,6 +132,7 @@ func TestAProcessesChildrenGetTheirTimeToo(t *testing.T) {
 }
 
 func TestKillEndsWhatIgnoresIt(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.lull("create", "a")
 	w.lull("run", "a", "-d", "--", "sh", "-c", `trap '' TERM; echo up; sleep 999`)

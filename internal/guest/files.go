@@ -43,7 +43,7 @@ func serveFiles(st *link.Stream, req *link.Files, reply *link.Reply) (err error)
 		if err != nil {
 			return err
 		}
-		c.owner = &tree.Owner{UID: int(who.credential.Uid), GID: int(who.credential.Gid)}
+		c.owner = &tree.Owner{UID: int(who.credential.Uid), GID: int(who.credential.Gid), OnlyNew: req.User == ""}
 	}
 	switch req.Op {
 	case link.FileList:

@@ -109,7 +109,17 @@ func (op *operation) fork(req api.ForkRequest, names []string) (births []*operat
 	}
 	for _, f := range forks {
 		takeOn(&f.record, moment)
-		birth, err := m.register(f.record, false, &operation{cause: op.cause, work: func(op *operation) error { return op.comeFrom(source.ID, f, moment, start) }})
+		inherited := make(chan struct{})
+		birth, err := m.register(f.record, false, &operation{cause: op.cause, work: func(op *operation) error {
+			// Its programs hold the source's placeholders and stand-in addresses.
+			err := errors.Join(m.vault.Inherit(f.record.ID, source.ID), m.inheritNames(f.record.ID, source.ID), op.sandbox.adopt(moment))
+			close(inherited)
+			// The copy is of a moment that cannot be had again, so a stop does not cancel this.
+			if err = errors.Join(err, f.disk.Keep(context.WithoutCancel(op.ctx), f.record.ID)); err != nil {
+				return op.fail("fork", err)
+			}
+			return op.beginFork(moment.Memory, start)
+		}})
 		if err != nil {
 			return births, err
 		}
@@ -118,6 +128,11 @@ func (op *operation) fork(req api.ForkRequest, names []string) (births []*operat
 			<-birth.done
 			f.disk.Discard()
 		}()
+		// Until then the source must not be removed.
+		select {
+		case <-inherited:
+		case <-birth.done:
+		}
 	}
 	return births, nil
 }
@@ -198,17 +213,8 @@ func (op *operation) copyFor(forks []*fork, spec engine.CopySpec) (moment store.
 	return moment, nil
 }
 
-// comeFrom is the first operation of a fork.
-func (op *operation) comeFrom(source string, f *fork, moment store.Point, start bool) error {
-	m, s := op.manager, op.sandbox
-	op.startFlight(api.Creating)
-	// Its programs hold the source's placeholders and stand-in addresses.
-	err := errors.Join(m.vault.Inherit(s.id, source), m.inheritNames(s.id, source), s.adopt(moment))
-	// The copy is of a moment that cannot be had again, so a stop does not cancel this.
-	if err = errors.Join(err, f.disk.Keep(context.WithoutCancel(op.ctx), s.id)); err != nil {
-		return op.fail("fork", err)
-	}
-	if moment.Memory {
+func (op *operation) beginFork(memory, start bool) error {
+	if memory {
 		op.enter(api.Hibernated)
 	} else {
 		op.enter(api.Stopped)

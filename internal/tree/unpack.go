@@ -166,7 +166,7 @@ func (u *unpacker) add(header *tar.Header, contents io.Reader) error {
 	}
 	owner := u.Owner
 	if u.KeepOwners {
-		owner = &Owner{header.Uid, header.Gid}
+		owner = &Owner{UID: header.Uid, GID: header.Gid}
 	}
 	if u.folders.owner = owner; header.Typeflag == tar.TypeDir {
 		return u.folders.make(steps, mode, header.ModTime)

@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +12,11 @@ import (
 )
 
 // Owner is a user and a group.
-type Owner struct{ UID, GID int }
+type Owner struct {
+	UID, GID int
+	// OnlyNew lets a file that is replaced keep the owner that it had.
+	OnlyNew bool
+}
 
 // maker makes name, which must not exist, to take the place of old, if that is not nil.
 type maker func(name string, old fs.FileInfo) error
@@ -71,7 +74,9 @@ func (spec File) Write(dir *Folder, name string, fill func(io.Writer) error) err
 		mode, owner := fs.FileMode(0o644), spec.Owner
 		if old != nil && old.Mode().IsRegular() {
 			st := old.Sys().(*syscall.Stat_t)
-			mode, owner = old.Mode().Perm(), cmp.Or(owner, &Owner{int(st.Uid), int(st.Gid)})
+			if mode = old.Mode().Perm(); owner == nil || owner.OnlyNew {
+				owner = &Owner{UID: int(st.Uid), GID: int(st.Gid)}
+			}
 		}
 		if spec.Mode != nil {
 			mode = *spec.Mode

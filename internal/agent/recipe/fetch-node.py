@@ -2,10 +2,10 @@
 import base64, hashlib, json, os, re, shutil, subprocess, sys, tempfile, urllib.request
 
 ROOT = "/opt/lull/node"
-NPM_MAJOR = 11
+NPM_MAJOR = "11"
 
 
-def find_registry():
+def find_registry() -> str:
     if mirror := os.environ.get("npm_config_registry"):
         return mirror
     with open("/usr/share/lull/registries") as defaults:
@@ -15,7 +15,7 @@ def find_registry():
     sys.exit("no npm registry is known: set one in the host's ~/.npmrc")
 
 
-def install(registry, package, major, folder, *members):
+def install(registry: str, package: str, major: str, folder: str, *members: str) -> None:
     brief = {"Accept": "application/vnd.npm.install-v1+json, application/json;q=0.5"}
     versions = json.load(urllib.request.urlopen(urllib.request.Request(registry + package, headers=brief), timeout=60))["versions"]
     releases = [v for v in versions if re.fullmatch(rf"{major}\.\d+\.\d+", v)]
@@ -36,7 +36,7 @@ def install(registry, package, major, folder, *members):
         subprocess.run(["tar", "-xzf", archive.name, "-C", folder, "--strip-components=1", "--no-same-owner", "--no-same-permissions", "-m", *members], check=True)
 
 
-def keep_libraries():
+def keep_libraries() -> None:
     """With these, Node runs on a base whose C library is old, or is musl."""
     os.mkdir(ROOT + "/libc")
     for path in re.findall(r"/\S+", subprocess.check_output(["ldd", ROOT + "/bin/node"], text=True)):
