@@ -178,7 +178,7 @@ func (m *Manager) finishPoint(s *sandbox, p store.Point) error {
 		return m.freePoint(p)
 	}
 	if s.session != nil {
-		s.session.Close(api.Errorf(api.CodeCanceled, "the sandbox's disk was replaced before the command ended").WithHint("lull history %s", m.recordOf(s).Name))
+		s.session.Close(api.Errorf(api.CodeCanceled, "the sandbox was taken back to a restore point").WithHint("lull attach %s", m.recordOf(s).Name))
 		s.session = nil
 	}
 	s.network.Lose()
