@@ -20,7 +20,7 @@ var levels = [][]string{
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
 	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror"},
 	{
-		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet",
+		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet", "internal/spelling",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
 	},
 }

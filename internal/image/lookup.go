@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lull/api"
+	"lull/internal/spelling"
 	"lull/internal/store"
 )
 
@@ -88,7 +89,7 @@ func (l *Library) nearest(name string) (nearest string) {
 	}
 	best := 1 + min(len(name)/3, 2)
 	for _, other := range known {
-		distance := editDistance(name, other)
+		distance := spelling.Distance(name, other)
 		if strings.HasPrefix(other, name+"-") || strings.HasPrefix(other, name+":") {
 			distance = 0
 		}
@@ -97,23 +98,4 @@ func (l *Library) nearest(name string) (nearest string) {
 		}
 	}
 	return nearest
-}
-
-// editDistance counts the letters to add, drop or change.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -50,7 +50,3 @@ func FuzzCleanName(f *testing.F) {
 		}
 	})
 }
-
-func TestEditDistance(t *testing.T) {
-	Equal(t, [4]int{editDistance("lab", "lab"), editDistance("labb", "lab"), editDistance("", "pi"), editDistance("kitten", "sitting")}, [4]int{0, 1, 2, 3})
-}

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"lull/api"
+	"lull/internal/spelling"
 )
 
 // maxExpandedBytes bounds what a file comes to with its aliases written out.
@@ -157,8 +158,8 @@ func (r *reader) shortOr(short string, all fields) func(string, *yaml.Node) {
 func unknownKey(name, in string, keys []string) error {
 	name = fmt.Sprintf("%.40s", name)
 	unknown := fmt.Sprintf("%s has no key %q", in, name)
-	near := slices.MinFunc(keys, func(a, b string) int { return distance(name, a) - distance(name, b) })
-	if distance(name, near) > 1+len(name)/4 {
+	near := slices.MinFunc(keys, func(a, b string) int { return spelling.Distance(name, a) - spelling.Distance(name, b) })
+	if spelling.Distance(name, near) > 1+len(name)/4 {
 		i := slices.IndexFunc(keys, func(key string) bool {
 			return len(name) > 2 && strings.HasPrefix(key, name) || strings.HasPrefix(name, key)
 		})
@@ -168,23 +169,4 @@ func unknownKey(name, in string, keys []string) error {
 		near = keys[i]
 	}
 	return errors.New(unknown + "; did you mean " + near + "?")
-}
-
-// distance counts the bytes to add, drop or replace to make b of a.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
