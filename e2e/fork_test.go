@@ -101,7 +101,7 @@ func TestForksOfAProject(t *testing.T) {
 		asOwner(`git init -qb main; mkdir src; echo one > src/a; echo gone > old; printf 'build\nforced\n' > .gitignore; echo x > forced
 			git add .; git add -f forced; ` + git + `commit -qm first; echo unsaved >> src/a; echo new > untracked; echo made > build`)
 		w.sh("a", "touch node_modules/local")
-		w.lull("run", "a", "-d", "--workdir", "src", "--", "sh", "-c", "mkfifo /lines; exec 3>>a; while read -r line </lines; do echo $line >&3; echo $line > here; done")
+		w.lull("run", "a", "-d", "--workdir", "src", "--", "sh", "-c", "mkfifo /lines; exec 3>>a 4<>/lines; while read -r line <&4; do echo $line >&3; echo $line > here; done")
 		say := func(name string) {
 			w.sh(name, "until test -p /lines; do sleep 0.01; done; hostname > /lines; until grep -qs $(hostname) src/here; do sleep 0.01; done")
 		}

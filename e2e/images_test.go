@@ -137,6 +137,11 @@ func TestAOneBinaryImageTakesEveryVerb(t *testing.T) {
 	h.lull(words("create b --image configured")...)
 	Equal(t, h.lull(words("exec b -- bare facts")...), "70 71 /srv/app hello []")
 	Equal(t, h.lull(words("exec b --user root --workdir / --env GREETING=own -- bare facts")...), "0 0 / own []")
+	h.onHost("echo root:x:0:0::/:/x > passwd; echo app:x:70:71::/srv:/x >> passwd")
+	h.lull(words("cp passwd b:/etc")...)
+	h.lull(words("cp passwd b:/srv/app")...)
+	Contains(t, h.lull(words("exec b -- bare tree /etc/passwd")...), " 0:0 ")
+	Contains(t, h.lull(words("exec b -- bare tree passwd")...), " 70:71 ")
 	for sandbox, given := range map[string]string{"usual": "", "given": " -- given"} {
 		h.lull(words("create " + sandbox + " --start --image configured --entrypoint" + given)...)
 		h.lull("wait", sandbox, "--state", "completed")

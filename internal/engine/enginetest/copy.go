@@ -51,7 +51,7 @@ var copyCases = map[string]func(*Sandbox){
 	},
 	"a copy with memory has the programs and their open files": func(s *Sandbox) {
 		s.Boot()
-		pid := s.Sh(`mkfifo /pipe; (exec 3>/log 4>/unnamed; rm /unnamed; while read -r line < /pipe; do echo "$line" >&3; done) >/dev/null 2>&1 & echo $!`)
+		pid := s.Sh(`mkfifo /pipe; (exec 3>/log 4>/unnamed 5<>/pipe; rm /unnamed; while read -r line <&5; do echo "$line" >&3; done) >/dev/null 2>&1 & echo $!`)
 		say := func(to *Sandbox, line string) string {
 			return to.Sh(fmt.Sprintf("kill -0 %s; echo %s > /pipe; until grep -q %[2]s /log; do sleep 0.01; done; cat /log", pid, line))
 		}
