@@ -75,10 +75,10 @@ func Run(sentryProgram, guestProgram string) error {
 	control.CloseFiles(files[1:]...)
 	if err != nil {
 		k.sentry.kill()
+		return errors.Join(err, host.Answer(control.Reply{}, err))
 	}
-	if err = errors.Join(err, host.Answer(control.Reply{}, err)); err != nil {
-		return err
-	}
+	// If the host has died, the next may already have found the lock and adopted this keeper.
+	_ = host.Answer(control.Reply{}, nil)
 	_ = host.Close()
 	go k.accept(listener)
 	k.sentry.wait()
