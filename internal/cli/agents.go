@@ -81,8 +81,8 @@ func (a *app) agentIn(ctx context.Context, image string) string {
 
 func (a *app) findAgent(ctx context.Context, name string) (api.Agent, error) {
 	agents, err := a.host().Agents(ctx)
-	if i := slices.IndexFunc(agents, func(agent api.Agent) bool { return agent.Name == name }); i >= 0 {
-		return agents[i], nil
+	if agent, found := agentOfImage(agents, name); found {
+		return agent, nil
 	}
 	return api.Agent{}, cmp.Or(err, error(api.Errorf(api.CodeNotFound, "there is no agent %.60q", name).WithHint("lull create --help")))
 }

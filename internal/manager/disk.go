@@ -38,11 +38,12 @@ func (m *Manager) mainCommand(r store.Sandbox) []string {
 	return slices.Concat(config.Entrypoint, config.Cmd)
 }
 
-// neededBuilds returns the builds that sandboxes and their points stand on, each with the sandboxes' names.
+// neededBuilds returns the builds that sandboxes and their points stand on, each with the sandboxes' names,
+// which may repeat.
 func (m *Manager) neededBuilds() map[string][]string {
 	needed, names := map[string][]string{}, map[string]string{}
 	need := func(build, name string) {
-		if build != "" && !slices.Contains(needed[build], name) {
+		if build != "" {
 			needed[build] = append(needed[build], name)
 		}
 	}

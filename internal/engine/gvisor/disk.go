@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
 	"lull/internal/durable"
 	"lull/internal/engine"
-	"lull/internal/engine/gvisor/control"
 	"lull/internal/engine/gvisor/disktool"
 )
 
@@ -169,20 +169,9 @@ func (e *Engine) DiskUsage(ctx context.Context, ids []string) (map[string]int64,
 }
 
 // measure returns the bytes under each path.
-func (e *Engine) measure(ctx context.Context, paths ...string) (map[string]int64, error) {
-	r, w, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer control.CloseFiles(r)
-	done := make(chan error, 1)
-	go func() {
-		done <- e.tool(ctx, disktool.Measure, child{stdout: w}, paths...)
-		_ = w.Close()
-	}()
-	var byPath map[string]int64
-	decodeErr := json.NewDecoder(r).Decode(&byPath)
-	return byPath, errors.Join(<-done, decodeErr)
+func (e *Engine) measure(ctx context.Context, paths ...string) (byPath map[string]int64, err error) {
+	err = e.readTool(ctx, disktool.Measure, func(output io.Reader) error { return json.NewDecoder(output).Decode(&byPath) }, paths...)
+	return byPath, err
 }
 
 // remove takes the disk tool only for what the guest's other users own, so that

@@ -95,18 +95,10 @@ func (e *Engine) ReadLayers(ctx context.Context, layers, paths []string, tar io.
 	if err != nil {
 		return err
 	}
-	r, w, err := os.Pipe()
-	if err != nil {
+	return e.readTool(ctx, disktool.Read, func(output io.Reader) error {
+		_, err := io.Copy(tar, output)
 		return err
-	}
-	done := make(chan error, 1)
-	go func() {
-		done <- e.tool(ctx, disktool.Read, child{stdout: w}, slices.Concat(disk, []string{disktool.ThenPaths}, paths)...)
-		_ = w.Close()
-	}()
-	_, err = io.Copy(tar, r)
-	_ = r.Close()
-	return errors.Join(err, <-done)
+	}, slices.Concat(disk, []string{disktool.ThenPaths}, paths)...)
 }
 
 // SweepLayers implements engine.Engine.

@@ -2,6 +2,8 @@ package gvisor
 
 import (
 	"context"
+	"errors"
+	"io"
 	"os"
 
 	"lull/internal/build"
@@ -61,4 +63,23 @@ func (e *Engine) tool(ctx context.Context, job control.Op, c child, paths ...str
 	}
 	defer t.end()
 	return t.do(ctx, job)
+}
+
+// readTool is tool for a job that prints its result. Unless it fails, read must take all of that.
+func (e *Engine) readTool(ctx context.Context, job control.Op, read func(output io.Reader) error, paths ...string) error {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() {
+		done <- e.tool(ctx, job, child{stdout: w}, paths...)
+		_ = w.Close()
+	}()
+	if err = read(r); err != nil {
+		// The tool may be waiting to write.
+		_ = r.Close()
+	}
+	defer control.CloseFiles(r)
+	return errors.Join(<-done, err)
 }
