@@ -36,6 +36,9 @@ type Sandbox struct {
 	SSHAgent     bool   `json:"ssh_agent" doc:"Whether its programs may use the host's SSH agent."`
 	SSHAgentNote string `json:"ssh_agent_note,omitempty" doc:"Why they cannot, though they may."`
 
+	Agent *AgentStatus `json:"agent,omitempty"`
+	Upgrade
+
 	Sessions    int   `json:"sessions" doc:"How many terminal sessions are alive."`
 	MemoryBytes int64 `json:"memory_bytes" doc:"Host memory held now."`
 	DiskBytes   int64 `json:"disk_bytes" doc:"Its changes to the image, and its saved memory."`

@@ -64,6 +64,7 @@ const (
 	ReasonHostRecovered = "host_recovered"
 	ReasonHostStop      = "host_stop"
 	ReasonTraffic       = "traffic"
+	ReasonLowMemory     = "memory_pressure"
 	ReasonCanceled      = "canceled"
 )
 

@@ -11,16 +11,16 @@ import (
 
 // A package may import its own level's subpackages, and those of lower levels.
 var levels = [][]string{
-	{"cmd", "bench", "e2e"},
+	{"cmd", "bench", "soak", "e2e"},
 	{"internal/cli", "internal/host"},
 	{"client", "internal/server", "internal/launch"},
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture", "internal/dockerfile", "internal/settings"},
 	{"internal/image", "internal/roster", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
-	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror"},
+	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror", "internal/transcript", "internal/usage", "internal/hostmemory"},
 	{
-		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet", "internal/spelling",
+		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet", "internal/idle", "internal/spelling",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
 	},
 }

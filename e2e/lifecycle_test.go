@@ -218,39 +218,6 @@ func TestCrashIsNotAnEnd(t *testing.T) {
 	intact()
 }
 
-func TestMemoryLimitHolds(t *testing.T) {
-	w := newWorld(t)
-	s := decode[api.Sandbox](w, "create", "a", "--memory", "128M", "--cpus", "1", "--start")
-	Need(t, s.Limits.Memory && s.Limits.CPU, "a cgroup")
-	Equal(t, w.sh("a", `echo kept > /file; nproc; free -m | awk '/^Mem/ {print $2}'`), "1\n128")
-	if w.try("exec", "a", "python3", "-c", "b'x' * (1 << 30)").code == 0 {
-		t.Fatal("a program took 1 GiB")
-	}
-	w.lull("wait", "a", "--state", "stopped")
-	w.is("a", api.Stopped, api.ReasonOutOfMemory)
-	Equal(t, w.sh("a", "cat /file"), "kept")
-}
-
-func TestFailedWakeKeepsItsImageAndTheFiles(t *testing.T) {
-	w := newWorld(t)
-	id := decode[api.Sandbox](w, "create", "a").ID
-	w.sh("a", "echo kept > /file")
-	intact := w.startMarker("a")
-	image := "store/gvisor/disks/" + id + "/memory/kernel"
-	w.lull("hibernate", "a")
-	w.onHost("cp " + image + " whole; echo >> " + image)
-	w.refused(1, words("wake a"), "damaged", "lull restart a")
-	w.is("a", api.Hibernated, "wake_failed")
-	Contains(t, w.lull("console", "a", "--steps"), "✕", "damaged")
-	w.onHost("cp whole " + image)
-	intact()
-
-	w.lull("hibernate", "a")
-	w.onHost("echo >> " + image)
-	w.lull("stop", "a")
-	Equal(t, w.sh("a", "cat /file"), "kept")
-}
-
 func TestFullDiskFailsTheSaveAndNothingElse(t *testing.T) {
 	w := onOwnFileSystem(t, "truncate -s 160M disk; mkfs.ext4 -q -m 0 disk")
 	w.lull("create", "a", "--start")

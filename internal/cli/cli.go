@@ -116,12 +116,13 @@ func (a *app) rootCommand() *cobra.Command {
 		{"Terminals and processes:", []*cobra.Command{
 			a.attachCommand(), a.shellCommand(), a.sessionsCommand(), a.screenCommand(), a.runCommand(), a.psCommand(), a.logsCommand(), a.killCommand(),
 		}},
+		{"Messages:", a.conversationCommands()},
 		{"Network and access:", []*cobra.Command{
 			a.netCommand(), a.portCommand(), a.secretCommand(), a.accountCommand(), a.sshCommand(), a.sshConfigCommand(), a.sshProxyCommand(),
 		}},
 		{"Put away and bring back:", a.verbCommands()},
 		{"Undo and copy:", []*cobra.Command{a.pointCommand(), a.forkCommand(), a.diffCommand(), a.templateCommand()}},
-		{"Look:", []*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}},
+		{"Look:", append([]*cobra.Command{a.listCommand(), a.inspectCommand(), a.historyCommand(), a.consoleCommand(), a.waitCommand(), a.eventsCommand()}, a.usageCommands()...)},
 		{"Host and set-up:", []*cobra.Command{a.imageCommand(), a.hostCommand(), a.configCommand(), a.doctorCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

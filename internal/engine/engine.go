@@ -24,6 +24,7 @@ type Engine interface {
 
 	Layers
 	Copies
+	SavedMemory
 
 	// NewDisk gives a sandbox an empty writable layer over layers, the lowest
 	// first. It replaces any disk and saved memory that the sandbox had. The

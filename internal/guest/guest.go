@@ -80,6 +80,8 @@ func (g *guest) serve(st *link.Stream) {
 		err = g.shutdown(st, req.Shutdown)
 	case req.Youngest != nil:
 		reply.Age = youngest()
+	case req.Pulse != nil:
+		reply.Pulse = takePulse()
 	case req.Spawn != nil:
 		err = g.spawn(req.Spawn)
 	case req.Kill != nil:

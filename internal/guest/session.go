@@ -20,7 +20,8 @@ type session struct {
 	awaited *viewer
 	io      *stdio // of the latest run
 	// fed counts the output, so that a viewer can tell a flood.
-	fed uint64
+	fed    uint64
+	output outputWatch
 	// replies are the screen's answers, on their way to the program.
 	replies  []byte
 	replying bool
@@ -75,6 +76,7 @@ func (s *session) feed(data []byte) {
 	scrolled := s.screen.Scrolled()
 	forward, replies := s.screen.Feed(data)
 	s.fed += uint64(len(data))
+	s.output.note(data)
 	for _, v := range s.viewers {
 		v.offer(forward, scrolled)
 	}

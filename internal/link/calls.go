@@ -42,6 +42,7 @@ type Request struct {
 	WaitMain *struct{} `json:"wait_main,omitempty"`
 	Shutdown *Shutdown `json:"shutdown,omitempty"`
 	Youngest *struct{} `json:"youngest,omitempty"`
+	Pulse    *struct{} `json:"pulse,omitempty"`
 
 	Spawn  *Spawn  `json:"spawn,omitempty"`
 	Kill   *Kill   `json:"kill,omitempty"`
@@ -133,6 +134,7 @@ type Reply struct {
 	Exit       *Exit `json:"exit,omitempty"`
 	// Age answers Youngest: that of the newest program, if there is any.
 	Age   *time.Duration `json:"age,omitempty"`
+	Pulse *Pulse         `json:"pulse,omitempty"`
 	Entry *Entry         `json:"entry,omitempty"`
 	Tally *Tally         `json:"tally,omitempty"`
 }

@@ -80,15 +80,6 @@ func (op *operation) boot(withMain bool) error {
 	return nil
 }
 
-func (op *operation) restore() error {
-	err := op.launch("wake", op.manager.Engine.Restore)
-	// While the saved memory stands, the machine is only a copy of it.
-	if err != nil && op.manager.Engine.Facts(op.sandbox.id).Saved {
-		return errors.Join(err, op.kill())
-	}
-	return err
-}
-
 // launch gets a frozen machine from start and lets it run, keeping a log of the boot.
 func (op *operation) launch(kind string, start func(context.Context, engine.Spec) (engine.Machine, error)) (err error) {
 	m := op.manager
@@ -100,6 +91,9 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 		return err
 	}
 	defer func() { log.close(err) }()
+	if err := op.makeRoom(kind); err != nil {
+		return err
+	}
 	machine, err := start(op.ctx, specOf(r, log))
 	if err != nil {
 		return err
@@ -109,6 +103,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	if err := op.sandbox.machine.Thaw(op.ctx); err != nil {
 		return err
 	}
+	op.noteLaunched(kind)
 	log.step("hear from the guest")
 	return op.connect()
 }
@@ -124,6 +119,7 @@ func specOf(r store.Sandbox, log *bootLog) engine.Spec {
 func (op *operation) keep(machine engine.Machine) {
 	m, s := op.manager, op.sandbox
 	s.machine, s.release = &wired{Machine: machine, manager: m, sandbox: s}, m.Hold()
+	m.heedMemory()
 	go func() {
 		<-machine.Done()
 		// Every operation begins by noticing a crash.

@@ -51,6 +51,8 @@ type Manager struct {
 	events   events
 	sizes    sizes
 	previews previews
+	pressure pressure
+	ledger   ledger
 
 	vault   *vault.Vault
 	learner *registries.Learner
@@ -73,6 +75,7 @@ type sandbox struct {
 	bridges  *bridges
 	network  *gateway.Network
 	forwards forwards
+	talk     talk
 	// wiring orders changes to the network's rules and ports. It is taken before writing.
 	wiring sync.Mutex
 	// staleEnv is set when the guest's environment is no longer what setUp would give it.

@@ -135,7 +135,8 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	record := m.recordOf(s)
+	before := m.recordOf(s)
+	record := before
 	t := api.Transition{Time: now(), From: record.State, To: to, Reason: why.reason, Actor: why.actor}
 	record.State, record.Reason, record.Error, record.ChangedAt = to, why.reason, problem, t.Time
 	if !lifecycle.InFlight(to) {
@@ -143,6 +144,7 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	}
 	record.PausedByUser = pausedByUser(record.PausedByUser, to, why.actor != api.ActorHost && problem == "")
 	op.startFlight(to)
+	m.account(before, &record, t)
 	if err := m.Store.Move(record, t, to == api.Deleting || to.Ended()); err != nil {
 		slog.Error("record a transition", "sandbox", record.Name, "to", to, "error", err)
 	}

@@ -42,6 +42,7 @@ func (m *Manager) TakeOver() error {
 	for _, s := range m.all() {
 		m.syncPorts(s, nil)
 	}
+	m.startTimers()
 	return nil
 }
 

@@ -71,6 +71,8 @@ func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api
 	}
 	v.Secrets, v.Account = m.vault.Granted(r.ID)
 	v.SSHAgent, v.SSHAgentNote = r.SSHAgent, agentProblem(r.SSHAgent)
+	v.Agent, v.Upgrade = m.describeAgent(s, r), m.describeUpgrade(r)
+	m.describeLiveness(s, r, &v)
 	if mayHoldMemory(r.State) {
 		v.MemoryBytes = m.Engine.MemoryHeld(ctx, r.ID)
 	}

@@ -57,6 +57,8 @@ func New(m *manager.Manager, host Host) http.Handler {
 	s.routeSecrets()
 	s.routeAccounts()
 	s.routeProjects()
+	s.routeConversation()
+	s.routeUsage()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, api.Errorf(api.CodeNotFound, "there is no call %s %.100s", r.Method, r.URL.Path).WithHint("GET /v1/openapi.json lists the calls"))
 	})

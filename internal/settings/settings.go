@@ -75,7 +75,9 @@ var definitions = []definition{
 }
 
 // listed returns the settings that are shown even if they are not set.
-var listed = sync.OnceValue(func() []definition { return slices.Concat(definitions, agentDefinitions()) })
+var listed = sync.OnceValue(func() []definition {
+	return slices.Concat(definitions, idleDefinitions, pressureDefinitions, agentDefinitions())
+})
 
 // Settings is one store's configuration.
 type Settings struct {

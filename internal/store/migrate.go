@@ -95,7 +95,7 @@ CREATE TABLE projects (
 	folder  TEXT NOT NULL,
 	record  TEXT NOT NULL
 ) STRICT;
-`}
+`, messagesSchema + usageSchema}
 
 // migrate applies all that are due in one transaction, so that two processes
 // cannot both do it and a crash leaves the old version whole.

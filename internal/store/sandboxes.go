@@ -32,6 +32,7 @@ type Sandbox struct {
 	Idle       string            `json:"idle,omitempty"`
 	Env        map[string]string `json:"env,omitempty"`
 	api.Sharing
+	Dozing
 
 	Network policy.Rules `json:"network,omitzero"`
 	Ports   []Port       `json:"ports,omitempty"`

@@ -1,0 +1,4 @@
+package api
+
+// Upgrade says how a sandbox stands with this build of Lull.
+type Upgrade struct{}

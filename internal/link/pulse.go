@@ -1,0 +1,4 @@
+package link
+
+// Pulse answers a request for one.
+type Pulse struct{}

@@ -1,0 +1,3 @@
+package settings
+
+var pressureDefinitions = []definition{}
