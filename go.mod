@@ -4,24 +4,24 @@ go 1.27.3
 
 require (
 	github.com/anishathalye/porcupine v1.3.1
-	github.com/coder/websocket v1.8.15
-	github.com/creack/pty v1.1.24
-	github.com/danielgtaylor/huma/v2 v2.40.0
-	github.com/docker/cli v29.9.3+incompatible
+	github.com/coder/websocket v1.8.17
+	github.com/creack/pty v1.1.25
+	github.com/danielgtaylor/huma/v2 v2.41.0
+	github.com/docker/cli v29.10.2+incompatible
 	github.com/fsnotify/fsnotify v1.10.1
 	github.com/google/go-containerregistry v0.22.1
-	github.com/klauspost/compress v1.20.3
-	github.com/moby/buildkit v0.35.1
+	github.com/klauspost/compress v1.21.0
+	github.com/moby/buildkit v0.35.2
 	github.com/moby/patternmatcher v0.6.1
-	github.com/moby/sys/mountinfo v0.7.3
+	github.com/moby/sys/mountinfo v0.8.0
 	github.com/opencontainers/runtime-spec v1.3.0
 	github.com/pkg/sftp v1.13.13
 	github.com/spf13/cobra v1.10.2
-	github.com/spf13/pflag v1.0.10
+	github.com/spf13/pflag v1.1.0
 	github.com/tonistiigi/dchapes-mode v0.0.0-20250318174251-73d941a28323
 	github.com/ulikunitz/xz v0.5.18
 	go.yaml.in/yaml/v4 v4.0.0
-	golang.org/x/crypto v0.61.0
+	golang.org/x/crypto v0.62.0
 	golang.org/x/net v0.65.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/sys v0.51.0
