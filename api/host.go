@@ -34,6 +34,10 @@ type Event struct {
 	Reason string `json:"reason,omitempty"`
 	Actor  string `json:"actor,omitempty"`
 
+	// For a change of activity or of health, with ID and Name. Message is what an agent is waiting for.
+	Activity Activity `json:"activity,omitempty"`
+	Health   Health   `json:"health,omitempty"`
+
 	// For progress. A bridge has ID, Name and Message: the link, or the size of the copy.
 	Image   string `json:"image,omitempty"`
 	Message string `json:"message,omitempty"`
@@ -45,6 +49,8 @@ type EventType string
 // The event types.
 const (
 	EventTransition EventType = "transition"
+	EventActivity   EventType = "activity"
+	EventHealth     EventType = "health"
 	EventProgress   EventType = "progress"
 	EventLinkOpened EventType = "link_opened"
 	EventCopied     EventType = "copied"

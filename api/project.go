@@ -6,10 +6,12 @@ type ProjectSpec struct {
 	Name string `json:"name,omitempty"`
 	ProjectImage
 
-	CPUs      int    `json:"cpus,omitempty"`
-	MemoryMiB int    `json:"memory_mib,omitempty"`
-	DiskMiB   int    `json:"disk_mib,omitempty"`
-	Idle      string `json:"idle,omitempty"`
+	CPUs      int `json:"cpus,omitempty"`
+	MemoryMiB int `json:"memory_mib,omitempty"`
+	DiskMiB   int `json:"disk_mib,omitempty"`
+
+	Idle          string `json:"idle,omitempty"`
+	ShutdownAfter string `json:"shutdown_after,omitempty"`
 
 	Network NetworkMode `json:"network,omitempty"`
 	Allow   []string    `json:"allow,omitempty"`

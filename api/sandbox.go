@@ -24,18 +24,20 @@ type Sandbox struct {
 	Secrets []string `json:"secrets" doc:"The secrets that it has been granted."`
 	Account string   `json:"account" doc:"Its account; empty if it has none."`
 
-	CPUs      int               `json:"cpus"`
-	MemoryMiB int               `json:"memory_mib"`
-	DiskMiB   int               `json:"disk_mib,omitempty"`
-	Idle      string            `json:"idle,omitempty"`
-	Env       map[string]string `json:"env,omitempty"`
-	Command   []string          `json:"command,omitempty" doc:"The main command, whose exit ends a run."`
-	ExitCode  *int              `json:"exit_code,omitempty" doc:"The main command's, once it has ended."`
-	Limits    Limits            `json:"limits"`
+	CPUs          int               `json:"cpus"`
+	MemoryMiB     int               `json:"memory_mib"`
+	DiskMiB       int               `json:"disk_mib,omitempty"`
+	Idle          string            `json:"idle,omitempty" doc:"Its own idle.hibernate_after."`
+	ShutdownAfter string            `json:"shutdown_after,omitempty" doc:"Its own idle.shutdown_after."`
+	Env           map[string]string `json:"env,omitempty"`
+	Command       []string          `json:"command,omitempty" doc:"The main command, whose exit ends a run."`
+	ExitCode      *int              `json:"exit_code,omitempty" doc:"The main command's, once it has ended."`
+	Limits        Limits            `json:"limits"`
 
 	SSHAgent     bool   `json:"ssh_agent" doc:"Whether its programs may use the host's SSH agent."`
 	SSHAgentNote string `json:"ssh_agent_note,omitempty" doc:"Why they cannot, though they may."`
 
+	Liveness
 	Agent *AgentStatus `json:"agent,omitempty"`
 	Upgrade
 
@@ -67,7 +69,8 @@ type CreateRequest struct {
 	CPUs          *int              `json:"cpus,omitempty"`
 	MemoryMiB     *int              `json:"memory_mib,omitempty"`
 	DiskMiB       *int              `json:"disk_mib,omitempty"`
-	Idle          string            `json:"idle,omitempty" doc:"A duration, or never."`
+	Idle          string            `json:"idle,omitempty" doc:"How long it may idle before it dozes: a duration, or never."`
+	ShutdownAfter string            `json:"shutdown_after,omitempty" doc:"How long before it is shut down, likewise."`
 	Env           map[string]string `json:"env,omitempty"`
 	Command       []string          `json:"command,omitempty"`
 	Network       NetworkMode       `json:"network,omitempty" doc:"none, locked, standard or open; by default, the setting defaults.network."`
@@ -88,7 +91,10 @@ type SetRequest struct {
 	CPUs      *int    `json:"cpus,omitempty"`
 	MemoryMiB *int    `json:"memory_mib,omitempty"`
 	DiskMiB   *int    `json:"disk_mib,omitempty" doc:"0 is no limit."`
-	Idle      *string `json:"idle,omitempty"`
+
+	Idle          *string `json:"idle,omitempty" doc:"A duration, never, or default to follow the setting."`
+	ShutdownAfter *string `json:"shutdown_after,omitempty" doc:"Likewise."`
+	WakeAt        *string `json:"wake_at,omitempty" doc:"An RFC 3339 time at which to wake or start it, or never."`
 
 	Network  *NetworkMode `json:"network,omitempty"`
 	SSHAgent *bool        `json:"ssh_agent,omitempty"`

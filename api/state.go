@@ -51,6 +51,7 @@ const (
 	Restart   Verb = "restart"
 	Reset     Verb = "reset"
 	Rebuild   Verb = "rebuild"
+	Repair    Verb = "repair"
 	Revert    Verb = "revert"
 	Remove    Verb = "rm"
 )
@@ -64,6 +65,9 @@ const (
 	ReasonHostRecovered = "host_recovered"
 	ReasonHostStop      = "host_stop"
 	ReasonTraffic       = "traffic"
+	ReasonIdleTimeout   = "idle_timeout"
+	ReasonIdleShutdown  = "idle_shutdown"
+	ReasonWakeTime      = "wake_time"
 	ReasonLowMemory     = "memory_pressure"
 	ReasonCanceled      = "canceled"
 )

@@ -72,6 +72,16 @@ func (c *Client) Set(ctx context.Context, name string, req api.SetRequest) (api.
 	return call[api.SetResult](ctx, c, http.MethodPatch, sandboxPath(name), req)
 }
 
+// WakeAt has the host wake or start a sandbox at a time, in place of any set before. The zero time is never.
+func (c *Client) WakeAt(ctx context.Context, name string, at time.Time) (api.Sandbox, error) {
+	text := "never"
+	if !at.IsZero() {
+		text = at.Format(time.RFC3339Nano)
+	}
+	result, err := c.Set(ctx, name, api.SetRequest{WakeAt: &text})
+	return result.Sandbox, err
+}
+
 // Wait returns once a sandbox is in one of the states.
 func (c *Client) Wait(ctx context.Context, name string, states ...api.State) (api.Sandbox, error) {
 	list := make([]string, len(states))

@@ -151,7 +151,7 @@ func TestResetAndRemoveSpareTheWorkspace(t *testing.T) {
 	w.is("a", api.Deleted, "user_remove")
 	Equal(t, w.onHost("cat deep/project/file; find store/gvisor/disks store/consoles -mindepth 1"), "mine")
 	Contains(t, w.lull("history", "a"), "user_reset", "deleting")
-	w.refused(1, words("start a"), "it is deleted", "lull create a")
+	w.refused(1, words("start a"), "it is deleted", "lull repair a")
 
 	second := decode[api.Sandbox](w, "create", "a")
 	Equal(t, w.inspect("a").ID, second.ID)

@@ -17,9 +17,9 @@ import (
 
 // resources is the options that create and set share.
 type resources struct {
-	flags              *pflag.FlagSet
-	cpus               int
-	memory, disk, idle string
+	flags                             *pflag.FlagSet
+	cpus                              int
+	memory, disk, idle, shutdownAfter string
 }
 
 func (r *resources) register(flags *pflag.FlagSet) {
@@ -27,7 +27,8 @@ func (r *resources) register(flags *pflag.FlagSet) {
 	flags.IntVar(&r.cpus, "cpus", 0, "the most CPUs that it may use")
 	flags.StringVar(&r.memory, "memory", "", "the most memory that it may use, such as 512M or 2G")
 	flags.StringVar(&r.disk, "disk", "", "the size of its disk, such as 20G, or none")
-	flags.StringVar(&r.idle, "idle", "", "how long it may idle before it dozes, or never (recorded, not enforced)")
+	flags.StringVar(&r.idle, "idle", "", "how long it may idle before it dozes, or never (default: the setting idle.hibernate_after)")
+	flags.StringVar(&r.shutdownAfter, "shutdown-after", "", "how long it may idle before it is shut down, or never (default: the setting idle.shutdown_after)")
 }
 
 func (r *resources) changes() (req api.SetRequest, err error) {
@@ -36,6 +37,9 @@ func (r *resources) changes() (req api.SetRequest, err error) {
 	}
 	if r.flags.Changed("idle") {
 		req.Idle = &r.idle
+	}
+	if r.flags.Changed("shutdown-after") {
+		req.ShutdownAfter = &r.shutdownAfter
 	}
 	if req.MemoryMiB, err = r.size("memory", r.memory); err == nil {
 		req.DiskMiB, err = r.size("disk", r.disk)
@@ -143,10 +147,11 @@ func (a *app) creatingCommand(use, short string, run func(context.Context, api.C
 			return usageError("--workspace and --isolated exclude each other")
 		}
 		changes, err := limits.changes()
-		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "dockerfile", "agent", "base", "engine", "idle", "network", "account")); err != nil {
+		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "workspace", "image", "dockerfile", "agent", "base", "engine", "idle", "shutdown-after", "network", "account")); err != nil {
 			return err
 		}
-		req.Name, req.Command, req.CPUs, req.MemoryMiB, req.DiskMiB, req.Idle = args[0], args[1:], changes.CPUs, changes.MemoryMiB, changes.DiskMiB, limits.idle
+		req.Name, req.Command, req.CPUs, req.MemoryMiB, req.DiskMiB = args[0], args[1:], changes.CPUs, changes.MemoryMiB, changes.DiskMiB
+		req.Idle, req.ShutdownAfter = limits.idle, limits.shutdownAfter
 		if req.Env, err = parseEnv(env); err == nil && req.Workspace != "" {
 			req.Workspace, err = absolute(req.Workspace)
 		}

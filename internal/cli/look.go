@@ -50,6 +50,10 @@ func describeState(s api.Sandbox) string {
 	switch {
 	case s.State == api.Stopped && slices.Contains([]string{api.ReasonVMCrashed, api.ReasonOutOfMemory, api.ReasonHostCrashed}, s.Reason):
 		return fmt.Sprintf("%s (%s)", s.State, s.Reason)
+	case s.Health != "" && s.Health != api.Healthy:
+		return fmt.Sprintf("%s (%s)", s.State, s.Health)
+	case s.Activity == api.Working || s.Activity == api.Waiting:
+		return fmt.Sprintf("%s (%s)", s.State, s.Activity)
 	case s.State == api.Failed && s.ExitCode != nil:
 		return fmt.Sprintf("%s (exit %d)", s.State, *s.ExitCode)
 	}

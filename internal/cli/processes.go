@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	"github.com/spf13/pflag"
 
 	"lull/api"
@@ -82,13 +83,16 @@ func (a *app) stayWith(ctx context.Context, c *client.Client, name string, p api
 		signal.Reset(syscall.SIGINT)
 		_, _ = c.Kill(ctx, name, process, 0)
 	}()
-	var err error
+	// The wait begins at once, since it is what keeps the sandbox awake.
+	both, waiting := errgroup.WithContext(ctx)
 	if p.Terminal == nil && !a.json {
-		err = copyLogs(ctx, c, name, process, -1, true)
+		both.Go(func() error { return copyLogs(waiting, c, name, process, -1, true) })
 	}
-	if err == nil {
-		p, err = c.WaitProcess(ctx, name, process)
-	}
+	both.Go(func() (err error) {
+		p, err = c.WaitProcess(waiting, name, process)
+		return err
+	})
+	err := both.Wait()
 	if err == nil && a.json {
 		err = printJSON(p)
 	} else if err == nil && p.Terminal != nil {

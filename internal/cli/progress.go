@@ -136,6 +136,10 @@ func describeEvent(e api.Event) string {
 		return fmt.Sprintf("%s  %s: opened %s", at, e.Name, e.Message)
 	case e.Type == api.EventCopied:
 		return fmt.Sprintf("%s  %s: copied %s to the clipboard", at, e.Name, e.Message)
+	case e.Type == api.EventActivity:
+		return strings.TrimSuffix(fmt.Sprintf("%s  %s: %s: %s", at, e.Name, e.Activity, e.Message), ": ")
+	case e.Type == api.EventHealth:
+		return fmt.Sprintf("%s  %s: health %s", at, e.Name, e.Health)
 	case e.From == "":
 		return fmt.Sprintf("%s  %s: %s (%s by %s)", at, e.Name, e.To, e.Reason, e.Actor)
 	}

@@ -72,7 +72,7 @@ func (u *projectUp) readDefaults(ctx context.Context) error {
 	}
 	d := &u.defaults
 	d.Image, d.Network, d.Account = setting("defaults.image"), api.NetworkMode(setting("defaults.network")), account.Account
-	d.Idle, d.Sudo = cmp.Or(setting("idle.hibernate_after"), "10m"), setting("sandbox.sudo") == "true"
+	d.Idle, d.ShutdownAfter, d.Sudo = setting("idle.hibernate_after"), setting("idle.shutdown_after"), setting("sandbox.sudo") == "true"
 	d.CPUs, _ = strconv.Atoi(setting("defaults.cpus"))
 	image := cmp.Or(u.sandbox.Image, u.imageName())
 	own, found := agentOfImage(agents, image)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,16 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"lull/api"
-	"lull/internal/units"
 )
 
 // noteUnenforced names the limits of a new sandbox that are only recorded.
 func (a *app) noteUnenforced(s api.Sandbox) {
 	if !a.json && s.Limits.DiskNote != "" {
 		note("--disk is recorded, but is not in force: %s", s.Limits.DiskNote)
-	}
-	if !a.json && s.Idle != "" && s.Idle != units.Never {
-		note("--idle is recorded, but this version does not enforce it")
 	}
 }
 
@@ -30,7 +27,7 @@ func (a *app) setCommand() *cobra.Command {
 		name    string
 		network api.NetworkMode
 	)
-	cmd = a.command("set NAME", "Change a sandbox's name, limits or network", func(ctx context.Context, args []string) error {
+	cmd = a.command("set NAME", "Change a sandbox's name, limits, idle times or network", func(ctx context.Context, args []string) error {
 		req, err := limits.changes()
 		if err != nil {
 			return err
@@ -43,16 +40,17 @@ func (a *app) setCommand() *cobra.Command {
 		}
 		req.Local, req.SSHAgent = localChange(cmd.Flags()), sshAgentChange(cmd.Flags())
 		if req == (api.SetRequest{}) {
-			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle, --network, --local or --ssh-agent")
+			return usageError("nothing to change: give --name, --cpus, --memory, --disk, --idle, --shutdown-after, --network, --local or --ssh-agent")
 		}
 		result, err := a.host().Set(ctx, args[0], req)
 		if err != nil {
 			return err
 		}
 		changed := map[string]string{
-			"name": "name " + result.Name, "cpus": fmt.Sprint("cpus ", result.CPUs), "idle": "idle " + result.Idle,
+			"name": "name " + result.Name, "cpus": fmt.Sprint("cpus ", result.CPUs),
 			"memory_mib": "memory " + formatSize(int64(result.MemoryMiB)<<20), "disk_mib": "disk " + formatSize(int64(result.DiskMiB)<<20),
 		}
+		changed["idle"], changed["shutdown_after"] = "idle "+cmp.Or(result.Idle, "default"), "shutdown after "+cmp.Or(result.ShutdownAfter, "default")
 		changed["network"] = "network " + string(result.Network)
 		changed["local"] = describeLocal(result.Local)
 		if changed["ssh_agent"] = describeSSHAgent(result.SSHAgent); req.SSHAgent != nil {

@@ -21,10 +21,11 @@ func (a *app) verbCommands() []*cobra.Command {
 		a.verbCommand(api.Resume, "Let a paused sandbox run"),
 		a.verbCommand(api.Sleep, "Freeze a sandbox and save it to disk, keeping its memory"),
 		a.verbCommand(api.Hibernate, "Save a sandbox to disk, and give its memory back"),
-		a.verbCommand(api.Wake, "Bring back a sandbox that is asleep or hibernated"),
+		a.wakeCommand(),
 		a.downCommand(),
 		a.shutdownCommand(),
 		a.verbCommand(api.Stop, "Shut a sandbox down without asking"),
+		a.verbCommand(api.Repair, "Reconnect to a sandbox, keeping its programs; or make a deleted one again"),
 		a.verbCommand(api.Restart, "Shut a sandbox down and boot it again"),
 		a.resetCommand(),
 		a.rebuildCommand(),
@@ -36,6 +37,30 @@ func (a *app) verbCommands() []*cobra.Command {
 func (a *app) verbCommand(verb api.Verb, short string, aliases ...string) *cobra.Command {
 	cmd := a.command(string(verb)+" NAME", short, func(ctx context.Context, args []string) error { return a.do(ctx, args[0], verb, (*client.Client).Do) })
 	cmd.Aliases = aliases
+	acceptYes(cmd)
+	return cmd
+}
+
+func (a *app) wakeCommand() *cobra.Command {
+	var cmd *cobra.Command
+	var when string
+	cmd = a.command("wake NAME", "Bring back a sandbox that is asleep or hibernated, now or at a set time", func(ctx context.Context, args []string) error {
+		if !cmd.Flags().Changed("at") {
+			return a.do(ctx, args[0], api.Wake, (*client.Client).Do)
+		}
+		at, err := units.ParseTime(when, time.Now())
+		if err != nil {
+			return api.Errorf(api.CodeInvalid, "--at: %v", err).WithHint("lull wake %s --at 08:30", args[0])
+		}
+		s, err := a.host().WakeAt(ctx, args[0], at)
+		if err != nil {
+			return err
+		} else if at.IsZero() {
+			return a.answer(s, "%s has no time to wake", s.Name)
+		}
+		return a.answer(s, "%s will wake at %s", s.Name, formatTime(at))
+	})
+	cmd.Flags().StringVar(&when, "at", "", `wake or start it then: 08:30, "2030-01-31 08:30", 90m from now, or never`)
 	acceptYes(cmd)
 	return cmd
 }

@@ -16,6 +16,7 @@ import (
 	"gvisor.dev/gvisor/pkg/waiter"
 
 	"lull/internal/ether"
+	"lull/internal/idle"
 )
 
 // A connection has narrow buffers, which bound what a sandbox can make the host hold. A few
@@ -38,7 +39,8 @@ type Conn struct {
 	endpoint tcpip.Endpoint
 	flow     *flow
 	// wakes says whether data is worth waking the guest for.
-	wakes bool
+	wakes    bool
+	exchange *idle.Exchange
 
 	moved   atomic.Int64
 	closing context.Context
@@ -50,8 +52,8 @@ type Conn struct {
 	narrow func() // gives back its wide buffers
 }
 
-func (n *Network) newConn(f *flow, endpoint tcpip.Endpoint, queue *waiter.Queue) *Conn {
-	c := &Conn{TCPConn: gonet.NewTCPConn(queue, endpoint), network: n, endpoint: endpoint, flow: f, gone: make(chan struct{})}
+func (n *Network) newConn(f *flow, endpoint tcpip.Endpoint, queue *waiter.Queue, exchange *idle.Exchange) *Conn {
+	c := &Conn{TCPConn: gonet.NewTCPConn(queue, endpoint), exchange: exchange, network: n, endpoint: endpoint, flow: f, gone: make(chan struct{})}
 	c.closing, c.close = context.WithCancel(f)
 	// Setting the sizes also keeps netstack from growing them.
 	c.setBuffers(narrowBuffer)
@@ -72,6 +74,7 @@ func (c *Conn) setBuffers(size int64) {
 // flow is ended.
 func (c *Conn) outlive() {
 	<-c.closing.Done()
+	c.exchange.Close()
 	if c.awaitGuest(c.flow, false) == nil {
 		_ = c.TCPConn.Close()
 		if c.endpoint.Readiness(waiter.EventHUp) == 0 {
@@ -127,10 +130,12 @@ func (c *Conn) Read(p []byte) (int, error) {
 		return 0, net.ErrClosed
 	}
 	c.count(n)
+	c.exchange.FromGuest(p[:n])
 	return n, err
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
+	c.exchange.ToGuest(p)
 	if err := c.awaitGuest(c.closing, c.wakes); err != nil {
 		return 0, err
 	}
@@ -140,6 +145,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 
 // CloseWrite tells the guest that no more is coming.
 func (c *Conn) CloseWrite() error {
+	c.exchange.EndToGuest()
 	if err := c.awaitGuest(c.closing, false); err != nil {
 		return err
 	}
@@ -178,7 +184,7 @@ func (n *Network) DialGuest(ctx context.Context, port uint16) (*Conn, error) {
 		finish()
 		return nil, err
 	}
-	c := n.newConn(f, endpoint, queue)
+	c := n.newConn(f, endpoint, queue, n.work.Inbound(port))
 	c.wakes = true
 	go func() {
 		defer finish()

@@ -69,6 +69,7 @@ func (*inspector) Addr() net.Addr              { return new(net.TCPAddr) }
 // inspect serves a connection as HTTP, over TLS if that is how the guest begins.
 func (n *Network) inspect(conn *Conn, r *route) {
 	c, i := &inspected{Conn: conn, route: r, first: make([]byte, 1)}, n.gateway.inspector()
+	conn.exchange.OnlyTraffic()
 	if _, err := io.ReadFull(conn, c.first); err != nil {
 		_ = conn.Close()
 		return

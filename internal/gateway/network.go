@@ -12,6 +12,7 @@ import (
 	"gvisor.dev/gvisor/pkg/buffer"
 
 	"lull/internal/ether"
+	"lull/internal/idle"
 	"lull/internal/policy"
 )
 
@@ -38,6 +39,7 @@ type Network struct {
 	gateway *Gateway
 	// wake asks that the guest run, for data that is waiting at a port.
 	wake func()
+	work *idle.Tracker
 
 	Log      *Log
 	names    *names
@@ -61,9 +63,10 @@ type Network struct {
 	unsure bool // whether the guest may hold a connection that has no flow
 }
 
-// NewNetwork returns a network that keeps its files in dir. It costs little until it is used.
-func (g *Gateway) NewNetwork(dir string, wake func()) *Network {
-	n := &Network{gateway: g, wake: wake, Log: newLog(dir), names: newNames(dir), lookups: newLookups(), flows: map[*flow]struct{}{}, unsure: true}
+// NewNetwork returns a network that keeps its files in dir, and tells work of its traffic.
+// It costs little until it is used.
+func (g *Gateway) NewNetwork(dir string, wake func(), work *idle.Tracker) *Network {
+	n := &Network{gateway: g, wake: wake, work: work, Log: newLog(dir), names: newNames(dir), lookups: newLookups(), flows: map[*flow]struct{}{}, unsure: true}
 	n.sessions, n.requests.limit, n.wide.limit = tls.NewLRUClientSessionCache(32), maxRequests, maxWide
 	for _, a := range []*allowance{&n.outbound, &n.inbound, &n.upstream} {
 		a.limit, a.shared = maxConnections, &g.spare

@@ -39,6 +39,9 @@ func (c *inspected) serve(w http.ResponseWriter, req *http.Request) {
 		c.refuse(w, req, http.StatusForbidden, policy.Verdict{Reason: "open only for reading", Fix: v.Fix})
 		return
 	}
+	if req.Header.Get("Upgrade") == "" {
+		defer n.work.AwaitAnswer(r.hostPort())()
+	}
 	c.upstream.Do(func() { c.transport = c.newTransport(req) })
 	var transport http.RoundTripper = c.transport
 	if credentials := config.credentialsFor(r.name, r.port); len(credentials) > 0 && req.TLS != nil {

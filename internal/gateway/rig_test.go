@@ -31,6 +31,7 @@ import (
 
 	"lull/api"
 	"lull/internal/ether"
+	"lull/internal/idle"
 	"lull/internal/policy"
 	. "lull/internal/testkit"
 )
@@ -197,7 +198,7 @@ func (g *guest) newHost() {
 		g.network.Unplug()
 		g.network.Reset()
 	}
-	g.network = g.gateway.NewNetwork(g.dir, func() { g.wakes <- struct{}{} })
+	g.network = g.gateway.NewNetwork(g.dir, func() { g.wakes <- struct{}{} }, idle.NewTracker(nil))
 	g.network.Configure(g.config)
 	g.plug()
 }

@@ -24,11 +24,13 @@ func (n *Network) serveTCP(req *tcp.ForwarderRequest) {
 	defer release()
 	f, finish := n.track()
 	defer finish()
-	serve := n.serveDNSStream
+	serve, peer := n.serveDNSStream, "the resolver"
 	if to != resolverAddress {
 		config := n.config.Load()
 		var outside net.Conn
-		if serve, outside = n.open(f, config, n.findRoute(f, config, "tcp", to)); outside != nil {
+		r := n.findRoute(f, config, "tcp", to)
+		peer = r.hostPort()
+		if serve, outside = n.open(f, config, r); outside != nil {
 			defer func() {
 				if f.Err() != nil {
 					splice.Abort(outside)
@@ -46,7 +48,7 @@ func (n *Network) serveTCP(req *tcp.ForwarderRequest) {
 		f.end()
 		return
 	}
-	c := n.newConn(f, endpoint, queue)
+	c := n.newConn(f, endpoint, queue, n.work.Outbound(peer))
 	go serve(c)
 	c.outlive()
 }
@@ -64,7 +66,9 @@ func (n *Network) open(f *flow, config *Config, r *route) (serve func(*Conn), ou
 			return n.rejudge(now, r).Access >= r.verdict.Access && keepsCredentials(credentials, now.credentialsFor(r.name, r.port), inspected)
 		})
 		if r.err = f.Err(); r.err == nil && !inspected {
+			dialed := n.work.AwaitAnswer(r.hostPort())
 			outside, r.err = n.dial(f, r)
+			dialed()
 		}
 	}
 	n.Log.add(r.entry(r.verdict, r.err))

@@ -10,6 +10,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 
 	"lull/api"
+	"lull/internal/idle"
 	"lull/internal/policy"
 )
 
@@ -22,8 +23,11 @@ const (
 
 // udpFlow is the datagrams between one port of the guest and one destination.
 type udpFlow struct {
-	mu      sync.Mutex
-	conn    net.Conn // nil until it is judged
+	mu sync.Mutex
+	// These are nil until it is judged.
+	conn     net.Conn
+	exchange *idle.Exchange
+
 	waiting [][]byte
 	size    int
 }
@@ -71,6 +75,7 @@ func (u *udpFlow) send(data []byte) {
 		// A full buffer must not hold up the guest's other traffic for long.
 		_, _ = u.conn.SetWriteDeadline(time.Now().Add(10*time.Millisecond)), u.conn.SetReadDeadline(time.Now().Add(udpIdle))
 		_, _ = u.conn.Write(data)
+		u.exchange.FromGuest(data)
 	} else if u.size += len(data) + header.UDPMinimumSize; u.size <= udpBacklog {
 		u.waiting = append(u.waiting, data)
 	}
@@ -101,17 +106,19 @@ func (n *Network) carryUDP(s *netstack, id stack.TransportEndpointID, u *udpFlow
 		return
 	}
 	context.AfterFunc(f, func() { _ = conn.Close() })
+	exchange := n.work.Datagrams()
 	u.mu.Lock()
 	for _, data := range u.waiting {
 		_, _ = conn.Write(data)
 	}
-	u.conn, u.waiting = conn, nil
+	u.conn, u.exchange, u.waiting = conn, exchange, nil
 	u.mu.Unlock()
 	for data := make([]byte, header.UDPMaximumPacketSize); conn.SetReadDeadline(time.Now().Add(udpIdle)) == nil; {
 		size, err := conn.Read(data)
 		if err != nil {
 			return
 		} else if n.frozen.Load() == nil {
+			exchange.ToGuest(data[:size])
 			s.reply(id, data[:size])
 		}
 	}

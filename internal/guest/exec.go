@@ -29,7 +29,12 @@ func (g *guest) exec(st *link.Stream, cmd *link.Command) (*link.Exit, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	io.pump(func(kind link.Kind, data []byte) { _ = st.Send(kind, data) }, false)
+	flight, land := follow(st, l.argv, c, io)
+	defer land()
+	io.pump(func(kind link.Kind, data []byte) {
+		flight.wrote(data)
+		_ = st.Send(kind, data)
+	}, false)
 	if cmd.Stdin {
 		go io.feed(st)
 	}

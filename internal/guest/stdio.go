@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,8 @@ type stdio struct {
 	outputs  []output
 	terminal bool
 	noHangUp bool
+	// fed says that more input may come.
+	fed atomic.Bool
 	// drained is done when all that was written before the command exited has been
 	// passed on.
 	drained sync.WaitGroup
@@ -148,6 +151,8 @@ func (s *stdio) finish() {
 // feed copies the stream's input to the command. Input that the command will not
 // take is dropped, so that the sender never waits on it.
 func (s *stdio) feed(st *link.Stream) {
+	s.fed.Store(true)
+	defer s.fed.Store(false)
 	for {
 		m, err := st.Recv()
 		if err != nil || m.Kind == link.KindStdinEnd {

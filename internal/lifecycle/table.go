@@ -97,6 +97,9 @@ func Actions(state api.State) []api.Verb {
 			verbs = append(verbs, r.Verb)
 		}
 	}
+	if state == api.Errored || state == api.Deleted {
+		verbs = append(verbs, api.Repair)
+	}
 	return verbs
 }
 
@@ -110,7 +113,7 @@ func Refusal(verb api.Verb, name string, state api.State) *api.Error {
 		err.Message = "cannot " + string(verb) + " " + name + ": its last start failed"
 	}
 	if state == api.Deleted {
-		return err.WithHint("lull create %s", name)
+		return err.WithHint("to make a fresh one like it: lull repair %s", name)
 	}
 	return err.WithHint("lull %s %s", Actions(state)[0], name)
 }

@@ -14,7 +14,8 @@ import (
 type use struct {
 	// verb goes in the history, and doing in an error: "cannot DOING NAME".
 	verb, doing string
-	// rerunsMain lets a start run a main command that has ended.
+	// rerunsMain marks a use that stands for `start`: it runs a main command that has ended, and
+	// wakes whatever idle.auto_wake says.
 	rerunsMain bool
 }
 
@@ -26,12 +27,16 @@ func needAwake(u use, actor string, mayWake bool, then func(*operation) error) *
 		if r.State == api.Deleted || r.State != api.Running && !mayWake {
 			return lifecycle.Refusal(api.Verb(u.doing), r.Name, r.State)
 		}
+		if err := op.manager.checkAutoWake(u.doing, r); err != nil && !u.rerunsMain {
+			return err
+		}
 		if err := op.apply(api.Start, r.ExitCode == nil || u.rerunsMain); err != nil {
 			return err
 		}
+		op.sandbox.work.Touch("")
 		op.startFlight(api.Waking)
-		if err := op.ensureSession(); err != nil {
-			return explain("reach "+r.Name, err, "lull restart "+r.Name)
+		if err := op.reachGuest(); err != nil {
+			return explain("reach "+r.Name, err, "lull repair "+r.Name)
 		}
 		if then == nil {
 			return nil
@@ -67,6 +72,8 @@ func (m *Manager) wakeForKey(s *sandbox, actor string) *operation {
 	return m.submit(s, &operation{key: "key", cause: byUser("input", actor), work: func(op *operation) error {
 		if !m.dozing(s) {
 			return nil
+		} else if err := m.checkAutoWake("type in", op.current()); err != nil {
+			return err
 		}
 		return op.apply(api.Start, false)
 	}})
@@ -107,15 +114,21 @@ func (m *Manager) AwaitGrace(ctx context.Context, ref string) error {
 	if err != nil || session == nil {
 		return err
 	}
-	asking, cancel := m.whileRunning(ctx, s)
-	defer cancel()
-	if asking.Err() == nil {
-		if reply, _ := session.Call(asking, link.Request{Youngest: &struct{}{}}); reply.Age != nil {
-			select {
-			case <-time.After(youngAge - max(0, *reply.Age)):
-			case <-ctx.Done():
-			}
-		}
+	select {
+	case <-time.After(m.grace(ctx, s, session)):
+	case <-ctx.Done():
 	}
 	return context.Cause(ctx)
+}
+
+// grace returns how long it will be until the sandbox's newest program is youngAge old.
+func (m *Manager) grace(ctx context.Context, s *sandbox, session *link.Session) time.Duration {
+	ctx, cancel := m.whileRunning(ctx, s)
+	defer cancel()
+	if ctx.Err() == nil {
+		if reply, _ := session.Call(ctx, link.Request{Youngest: &struct{}{}}); reply.Age != nil {
+			return max(0, youngAge-max(0, *reply.Age))
+		}
+	}
+	return 0
 }

@@ -54,6 +54,7 @@ func together[T any](items []T, each func(T) error, also func() error) error {
 
 // whileFrozen leaves the sandbox running, as its state says throughout.
 func (op *operation) whileFrozen(do func() error) error {
+	defer op.showHealth(api.SavingSnapshot)()
 	err := op.freeze()
 	if err == nil {
 		err = do()

@@ -27,6 +27,7 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		if err := m.change(op.sandbox, r.Name, req); err != nil {
 			return err
 		}
+		m.retime(op.sandbox)
 		if req.Name != nil || req.Network != nil {
 			m.rewire(op.sandbox)
 		}
@@ -46,6 +47,9 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 		}
 	}
 	note(req.Name != nil, "name", api.Now)
+	note(req.Idle != nil, "idle", api.Now)
+	note(req.ShutdownAfter != nil, "shutdown_after", api.Now)
+	note(req.WakeAt != nil, "wake_at", api.Now)
 	note(req.Network != nil, "network", api.Now)
 	note(req.SSHAgent != nil, "ssh_agent", api.Now)
 	note(req.CPUs != nil, "cpus", api.NextStart)
@@ -54,7 +58,6 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 	if note(req.DiskMiB != nil, "disk_mib", api.NextStart); !m.Engine.Limits().Disk {
 		note(req.DiskMiB != nil, "disk_mib", api.RecordedOnly)
 	}
-	note(req.Idle != nil, "idle", api.RecordedOnly)
 	return result, err
 }
 
@@ -82,6 +85,11 @@ func applyChanges(r *store.Sandbox, req api.SetRequest) {
 	assign(&r.Local, req.Local)
 	assign(&r.DiskMiB, req.DiskMiB)
 	assign(&r.Idle, req.Idle)
+	assign(&r.ShutdownAfter, req.ShutdownAfter)
+	r.Idle, r.ShutdownAfter = ownTime(r.Idle), ownTime(r.ShutdownAfter)
+	if req.WakeAt != nil {
+		r.WakeAt, _ = wakeTime(*req.WakeAt)
+	}
 	if req.Network != nil {
 		r.Network.Mode, _ = policy.ParseMode(string(*req.Network))
 	}
@@ -95,6 +103,9 @@ func assign[T any](field, value *T) {
 
 // Prune drops the records and history of sandboxes deleted before cutoff.
 func (m *Manager) Prune(cutoff time.Time) (api.Pruned, error) {
+	// A repair must not bring one back meanwhile.
+	m.naming.Lock()
+	defer m.naming.Unlock()
 	pruned := api.Pruned{Pruned: []string{}}
 	var ids []string
 	for _, s := range m.all() {
@@ -120,6 +131,7 @@ func (m *Manager) Configure(key, value string) error {
 		return err
 	}
 	for _, s := range m.all() {
+		m.retime(s)
 		if m.syncPorts(s, nil); lifecycle.Live(m.recordOf(s).Origin) {
 			m.rewire(s)
 		}

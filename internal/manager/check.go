@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"lull/api"
 	"lull/internal/policy"
+	"lull/internal/settings"
 	"lull/internal/units"
 )
 
@@ -40,12 +42,40 @@ func checkChanges(req api.SetRequest) error {
 			return err
 		}
 	}
-	if req.Idle != nil {
-		if _, err := units.ParseDuration(*req.Idle); err != nil {
-			return invalid("%v", err).WithHint("try --idle 10m, or --idle never")
+	for flag, value := range map[string]*string{"idle": req.Idle, "shutdown-after": req.ShutdownAfter} {
+		if value == nil || ownTime(*value) == "" {
+			continue
+		} else if _, err := settings.IdleTime(*value); err != nil {
+			return invalid("%v", err).WithHint("try --%s 10m, or --%[1]s never", flag)
 		}
 	}
+	if req.WakeAt != nil {
+		_, err := wakeTime(*req.WakeAt)
+		return err
+	}
 	return nil
+}
+
+// ownTime returns a sandbox's own idle time as it is kept: empty, if it is to follow the setting.
+func ownTime(text string) string {
+	if strings.EqualFold(text, "default") {
+		return ""
+	}
+	return text
+}
+
+// wakeTime returns the zero time for never.
+func wakeTime(text string) (time.Time, error) {
+	if strings.EqualFold(text, units.Never) {
+		return time.Time{}, nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return at, invalid("%.60q is not an RFC 3339 time", text).WithHint("write one such as %s, or never", now().Add(time.Hour).Format(time.RFC3339))
+	} else if time.Since(at) > time.Minute {
+		return at, invalid("%s has passed", text).WithHint("give a time to come")
+	}
+	return at.UTC(), nil
 }
 
 func checkProcess(req api.ProcessRequest) error {

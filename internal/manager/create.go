@@ -36,16 +36,25 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 		return api.Sandbox{}, err
 	}
 	start := req.Start == nil || *req.Start
-	op, err := m.register(record, req.ProjectFolder, &operation{cause: byUser("create", actor), work: func(op *operation) error {
+	op, err := m.register(record, req.ProjectFolder, m.firstOperation(byUser("create", actor), access, start, req.Prepare))
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	return m.outcome(ctx, op)
+}
+
+// firstOperation takes a sandbox from its record to stopped, or with start to running.
+func (m *Manager) firstOperation(why cause, access api.Access, start, prepare bool) *operation {
+	return &operation{cause: why, work: func(op *operation) error {
 		op.startFlight(api.Creating)
 		err := m.grantAtCreation(op.sandbox, access)
 		if err != nil {
 			return op.fail("create", err)
 		}
-		withDisk := start || req.Prepare
+		withDisk := start || prepare
 		if !withDisk {
 			// A disk costs little once its image is ready.
-			_, withDisk = m.Images.Current(record.Image)
+			_, withDisk = m.Images.Current(op.current().Image)
 		}
 		if withDisk {
 			err = op.ensureDisk()
@@ -63,11 +72,7 @@ func (m *Manager) Create(ctx context.Context, req api.CreateRequest, actor strin
 			op.enter(api.Stopped)
 		}
 		return nil
-	}})
-	if err != nil {
-		return api.Sandbox{}, err
-	}
-	return m.outcome(ctx, op)
+	}}
 }
 
 func newID(kind string) string { return kind + "_" + image.NewID() }
@@ -86,6 +91,9 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	}
 	if req.Idle != "" {
 		changes.Idle = &req.Idle
+	}
+	if req.ShutdownAfter != "" {
+		changes.ShutdownAfter = &req.ShutdownAfter
 	}
 	if err := cmp.Or(checkChanges(changes), m.chooseImage(&r, req), checkEnv(req.Env), checkArgv(req.Command)); err != nil {
 		return r, err
@@ -109,7 +117,7 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	return r, err
 }
 
-// register names and records a new sandbox, with first at the head of its queue.
+// register names and records a new sandbox, or a deleted one made again, with first at the head of its queue.
 func (m *Manager) register(r store.Sandbox, projectFolder bool, first *operation) (*operation, error) {
 	m.naming.Lock()
 	defer m.naming.Unlock()
@@ -128,8 +136,8 @@ func (m *Manager) register(r store.Sandbox, projectFolder bool, first *operation
 		}
 	}
 	m.distrustFolders(r)
-	t := api.Transition{Time: now(), To: api.Creating, Reason: first.reason, Actor: first.actor}
-	r.State, r.Origin, r.Reason, r.CreatedAt, r.ChangedAt = t.To, api.Stopped, t.Reason, t.Time, t.Time
+	t := api.Transition{Time: now(), From: r.State, To: api.Creating, Reason: first.reason, Actor: first.actor}
+	r.State, r.Origin, r.Reason, r.CreatedAt, r.ChangedAt = t.To, api.Stopped, t.Reason, cmp.Or(r.CreatedAt, t.Time), t.Time
 	if err := m.Store.Add(r, t); err != nil {
 		return nil, explain("create "+r.Name, err, "lull doctor")
 	}

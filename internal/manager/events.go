@@ -96,6 +96,9 @@ func (m *Manager) Wait(ctx context.Context, ref string, states []api.State) (api
 	defer cancel()
 	changes := m.events.subscribe(ctx, s.id)
 	awaitsEnd := slices.Contains(states, api.Completed) || slices.Contains(states, api.Failed)
+	if awaitsEnd {
+		defer m.keepAwake(s, "a wait for the end of its main command")()
+	}
 	for state := m.recordOf(s).State; !slices.Contains(states, state); {
 		if state == api.Deleted || awaitsEnd && state.Ended() {
 			name := m.recordOf(s).Name

@@ -41,6 +41,9 @@ func (m *Manager) Files(ctx context.Context, ref string, req link.Files, actor s
 	if err != nil {
 		return nil, err
 	}
+	if req.Op != link.FileWatch {
+		context.AfterFunc(ctx, m.keepAwake(s, "a call on its files"))
+	}
 	return openFiles(ctx, session, m.recordOf(s).Name, req), nil
 }
 

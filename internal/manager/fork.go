@@ -143,10 +143,8 @@ func (m *Manager) planForks(source store.Sandbox, req api.ForkRequest, names []s
 		return nil, err
 	}
 	// A port of the host leads to one sandbox.
-	r := store.Sandbox{
-		ForkOf: source.ID, Engine: source.Engine, CPUs: source.CPUs, MemoryMiB: source.MemoryMiB, DiskMiB: source.DiskMiB, Idle: source.Idle,
-		Env: source.Env, Network: source.Network, SSHAgent: source.SSHAgent, Command: source.Command, Entrypoint: source.Entrypoint, Limits: source.Limits,
-	}
+	r := likeness(source)
+	r.ForkOf = source.ID
 	if req.Workspace != "" {
 		if r.Workspace, err = m.policy.Resolve(req.Workspace); err != nil {
 			return nil, err

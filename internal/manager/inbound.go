@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"lull/api"
+	"lull/internal/idle"
 	"lull/internal/lifecycle"
 	"lull/internal/link"
 )
@@ -27,6 +28,9 @@ func (m *Manager) forTraffic() *operation {
 			return lifecycle.Refusal("connect to", r.Name, r.State)
 		case r.PausedByUser:
 			return errPausedByUser
+		}
+		if err := m.checkAutoWake("connect to", op.current()); err != nil {
+			return err
 		}
 		if err := op.apply(api.Start, false); err != nil {
 			return err
@@ -79,16 +83,35 @@ func (m *Manager) dialPort(ctx context.Context, s *sandbox, port uint16) (_ io.R
 	if name := m.recordOf(s).Name; err != nil {
 		return nil, api.Errorf(api.CodeRefused, "no server in %s answers on port %d", name, port).WithHint("lull ps %s", name)
 	}
-	return wakingTunnel{tunnel, func() { m.wakeForTraffic(s) }}, nil
+	return m.watchTunnel(s, tunnel, port), nil
 }
 
-// wakingTunnel is a connection through the link whose data wakes the sandbox.
-type wakingTunnel struct {
+// Tunnel is a connection through the link. Its data is traffic: it keeps the sandbox awake and
+// wakes one that dozes, but never undoes a user's pause.
+type Tunnel struct {
 	*link.Tunnel
-	wake func()
+	exchange *idle.Exchange
+	wake     func()
 }
 
-func (t wakingTunnel) Write(p []byte) (int, error) {
+func (m *Manager) watchTunnel(s *sandbox, tunnel *link.Tunnel, port uint16) Tunnel {
+	return Tunnel{tunnel, s.work.Inbound(port), func() { m.wakeForTraffic(s) }}
+}
+
+func (t Tunnel) Read(p []byte) (int, error) {
+	n, err := t.Tunnel.Read(p)
+	t.exchange.FromGuest(p[:n])
+	return n, err
+}
+
+func (t Tunnel) Write(p []byte) (int, error) {
+	t.exchange.ToGuest(p)
 	t.wake()
 	return t.Tunnel.Write(p)
+}
+
+// Close must be called, even after the far end has closed.
+func (t Tunnel) Close() error {
+	t.exchange.Close()
+	return t.Tunnel.Close()
 }

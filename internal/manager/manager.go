@@ -9,6 +9,7 @@ package manager
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +18,7 @@ import (
 	"lull/internal/fittings"
 	"lull/internal/gateway"
 	"lull/internal/home"
+	"lull/internal/idle"
 	"lull/internal/image"
 	"lull/internal/link"
 	"lull/internal/registries"
@@ -51,6 +53,7 @@ type Manager struct {
 	events   events
 	sizes    sizes
 	previews previews
+	timers   timers
 	pressure pressure
 	ledger   ledger
 
@@ -81,6 +84,14 @@ type sandbox struct {
 	// staleEnv is set when the guest's environment is no longer what setUp would give it.
 	staleEnv atomic.Bool
 
+	work      *idle.Tracker
+	agentWork agentWork
+	vigil     atomic.Pointer[vigil] // nil unless it runs
+	// busyWith is the health to show while an operation keeps the guest from answering.
+	busyWith atomic.Pointer[api.Health]
+	// alarmHold is set while the host must stay for an alarm. It is guarded by writing.
+	alarmHold func()
+
 	// Guarded by Manager.mu.
 	record store.Sandbox
 	queue  []*operation // the first is running
@@ -105,6 +116,9 @@ func Open(opts Options) (*Manager, error) {
 	if m.vault, err = vault.Open(opts.Store, opts.Home.VaultKey(), opts.Hold); err != nil {
 		return nil, err
 	}
+	if err := m.openTimers(); err != nil {
+		return nil, err
+	}
 	if m.learner, err = registries.Open(opts.Store, m.exposed.Holds); err != nil {
 		return nil, err
 	}
@@ -124,11 +138,17 @@ func Open(opts Options) (*Manager, error) {
 	return m, err
 }
 
-// add is called with m.mu held, or before m is shared.
+// add is called with m.mu held, or before m is shared. It replaces a deleted sandbox of the same id.
 func (m *Manager) add(record store.Sandbox, processes []store.Process) *sandbox {
 	s := &sandbox{id: record.ID, roster: roster.New(m.Store, record.ID, m.Home.Processes(record.ID), processes), bridges: newBridges()}
-	s.network = m.Gateway.NewNetwork(m.Home.Network(s.id), func() { m.wakeForTraffic(s) })
-	m.sandboxes, m.byID[s.id] = append(m.sandboxes, s), s
+	s.work = idle.NewTracker(func() { m.submit(s, m.forTraffic()) })
+	s.network = m.Gateway.NewNetwork(m.Home.Network(s.id), func() { m.wakeForTraffic(s) }, s.work)
+	if deleted := m.byID[s.id]; deleted != nil {
+		m.sandboxes[slices.Index(m.sandboxes, deleted)] = s
+	} else {
+		m.sandboxes = append(m.sandboxes, s)
+	}
+	m.byID[s.id] = s
 	m.setRecord(s, record)
 	return s
 }

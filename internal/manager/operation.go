@@ -152,6 +152,7 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	m.setRecord(s, record)
 	m.mu.Unlock()
 	m.followState(s, record)
+	m.followTimers(s, record, why.actor == api.ActorHost)
 	m.announce(record, t)
 }
 

@@ -159,6 +159,7 @@ func (m *Manager) Process(ctx context.Context, ref, name string, wait bool) (api
 		return api.Process{}, err
 	}
 	if wait {
+		defer m.keepAwake(s, "a wait for the end of "+name)()
 		err = s.roster.AwaitEnd(ctx, p)
 	} else {
 		m.refresh(ctx, s, false)

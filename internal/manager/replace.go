@@ -55,7 +55,7 @@ func (m *Manager) Rebuild(ctx context.Context, ref, other string, opts api.Repla
 
 func (m *Manager) newestBuild(ctx context.Context, r store.Sandbox, other string) (store.Image, error) {
 	if r.State == api.Deleted {
-		return store.Image{}, api.Errorf(api.CodeWrongState, "it is deleted").WithHint("lull create %s", r.Name)
+		return store.Image{}, api.Errorf(api.CodeWrongState, "it is deleted").WithHint("lull repair %s", r.Name)
 	}
 	name, err := image.CleanName(cmp.Or(other, r.Image))
 	if err != nil {

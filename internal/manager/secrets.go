@@ -93,6 +93,8 @@ func (m *Manager) revokeAll(s *sandbox) {
 	if len(m.vault.Credentials(s.id)) == 0 {
 		return
 	}
+	secrets, account := m.vault.Granted(s.id)
+	m.edit(s, func(r *store.Sandbox) { r.Revoked = api.Access{Secrets: secrets, Account: account} })
 	defer m.rewire(s)
 	if err := m.vault.Forget(s.id); err != nil {
 		slog.Warn("drop a sandbox's grants", "sandbox", m.recordOf(s).Name, "error", err)

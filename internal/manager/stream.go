@@ -41,11 +41,15 @@ func (st *Stream) Write(p []byte) (int, error) {
 	if st.noInput {
 		return len(p), nil
 	}
+	incidental := st.terminal && screen.Incidental(p)
 	if (st.terminal || st.inputWakes) && st.manager.dozing(st.sandbox) {
-		if st.terminal && screen.Incidental(p) {
+		if incidental {
 			return len(p), nil
 		}
 		st.manager.wakeForKey(st.sandbox, st.actor)
+	}
+	if !incidental {
+		st.sandbox.work.Touch("typing")
 	}
 	return st.stream.Writer(link.KindStdin).Write(p)
 }
@@ -53,6 +57,7 @@ func (st *Stream) Write(p []byte) (int, error) {
 // CloseInput ends a command's input.
 func (st *Stream) CloseInput() {
 	if st.Session == "" {
+		st.sandbox.work.Touch("")
 		_ = st.stream.Send(link.KindStdinEnd, nil)
 	}
 }
@@ -63,6 +68,7 @@ func (st *Stream) CloseOutput() { st.stream.Notify(link.KindUnread, nil) }
 // Signal signals a command's process group.
 func (st *Stream) Signal(signal int) {
 	if signal > 0 && signal <= 64 && st.Session == "" {
+		st.sandbox.work.Touch("")
 		st.stream.Notify(link.KindSignal, []byte{byte(signal)})
 	}
 }

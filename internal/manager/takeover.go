@@ -119,6 +119,7 @@ func (m *Manager) Close() api.HostStopped {
 	m.closing = true
 	m.mu.Unlock()
 	m.naming.Unlock()
+	m.stopTimers()
 	m.Images.Abort(api.Errorf(api.CodeCanceled, "the host was stopped").WithHint("run the command again"))
 
 	result := api.HostStopped{Hibernated: []string{}, Failed: map[string]string{}}

@@ -50,7 +50,7 @@ func (v *Visit) Enter(ctx context.Context, user string) (err error) {
 	if name := v.name(); v.user != "" && errors.As(err, new(link.RefusedError)) {
 		return api.Errorf(api.CodeRefused, "cannot log in to %s: %s", name, err).WithHint("lull exec %s -- cat /etc/passwd", name)
 	} else if err != nil {
-		return explain("log in to "+name, err, "lull restart "+name)
+		return explain("log in to "+name, err, "lull repair "+name)
 	}
 	return nil
 }
@@ -95,10 +95,25 @@ func (v *Visit) Login(ctx context.Context, login link.Login, opts api.SSHOptions
 	return st, nil
 }
 
-// Dial opens a connection from inside the guest. It is traffic, as is what is written to it.
-func (v *Visit) Dial(ctx context.Context, d link.Dial) (*link.Tunnel, error) {
-	v.Traffic()
-	return v.session.Dial(ctx, d)
+// Dial opens a connection from inside the guest. That is traffic too.
+func (v *Visit) Dial(ctx context.Context, d link.Dial) (Tunnel, error) {
+	m, s := v.manager, v.sandbox
+	if err := m.checkAutoWake("connect to", m.recordOf(s)); err != nil {
+		return Tunnel{}, err
+	}
+	defer m.keepAwake(s, "traffic")()
+	m.wakeForTraffic(s)
+	tunnel, err := v.session.Dial(ctx, d)
+	if err != nil {
+		return Tunnel{}, err
+	}
+	return m.watchTunnel(s, tunnel, uint16(d.Port)), nil
+}
+
+// Accepted makes traffic of a connection that a program has made to one of the visit's listeners.
+func (v *Visit) Accepted(tunnel *link.Tunnel) Tunnel {
+	m, s := v.manager, v.sandbox
+	return Tunnel{tunnel, s.work.Outbound("an SSH forward"), func() { m.wakeForTraffic(s) }}
 }
 
 // Listen takes connections inside the guest, for the visit's user.
@@ -112,12 +127,9 @@ func (v *Visit) Listen(ctx context.Context, l link.Listen) (*link.Listener, erro
 
 // wakeForUser returns nil if the sandbox does not doze.
 func (v *Visit) wakeForUser() *operation {
+	defer v.sandbox.work.Touch("")
 	if !v.manager.dozing(v.sandbox) {
 		return nil
 	}
 	return v.manager.wakeForKey(v.sandbox, v.actor)
 }
-
-// Traffic says that forwarded data is on its way in. That wakes a sandbox that dozes, but
-// never undoes a user's pause.
-func (v *Visit) Traffic() { v.manager.wakeForTraffic(v.sandbox) }

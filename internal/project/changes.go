@@ -56,6 +56,8 @@ func (d Defaults) Changes(p Plan) []Change {
 		c.add("disk_mib", leaps(have.DiskMiB, want.DiskMiB), "disk: %s", formatMiB(want.DiskMiB))
 	}
 	c.value("idle", "idle", have.Idle, want.Idle, false)
+	// A shutdown ends programs, so the user must agree to a file's own time for it.
+	c.value("shutdown_after", "idle shutdown", have.ShutdownAfter, want.ShutdownAfter, d.Exposed)
 	c.access(p)
 	if d.SignsIn && want.Account == api.NoAccount && have.Account != api.NoAccount && want.Network != api.NetworkNone {
 		c.add("sign_in", true, "network: with no account, its agent's sign-in hosts are open")

@@ -28,7 +28,7 @@ func (r *reader) project(root *yaml.Node) {
 		"cpus":   one(r, &r.CPUs, parseCPUs),
 		"memory": one(r, &r.MemoryMiB, parseMemory),
 		"disk":   one(r, &r.DiskMiB, parseDisk),
-		"idle":   r.shortOr("hibernate_after", fields{"hibernate_after": one(r, &r.Idle, parseIdle)}),
+		"idle":   r.shortOr("hibernate_after", fields{"hibernate_after": one(r, &r.Idle, parseIdle), "shutdown_after": one(r, &r.ShutdownAfter, parseIdle)}),
 
 		"network":   r.shortOr("mode", fields{"mode": one(r, &r.Network, policy.ParseMode), "allow": allow, "deny": deny}),
 		"allow":     allow,

@@ -28,7 +28,8 @@ type Defaults struct {
 // StateOf describes a sandbox.
 func (d Defaults) StateOf(s api.Sandbox, network api.Network) State {
 	state := State{
-		Name: s.Name, CPUs: s.CPUs, MemoryMiB: s.MemoryMiB, DiskMiB: s.DiskMiB, Idle: cmp.Or(s.Idle, d.Idle),
+		Name: s.Name, CPUs: s.CPUs, MemoryMiB: s.MemoryMiB, DiskMiB: s.DiskMiB,
+		Idle: cmp.Or(s.Idle, d.Idle), ShutdownAfter: cmp.Or(s.ShutdownAfter, d.ShutdownAfter),
 		Network: network.Mode, Allow: network.Allow, Deny: network.Deny,
 		Access:   api.Access{Secrets: s.Secrets, Account: cmp.Or(s.Account, api.NoAccount)},
 		SSHAgent: s.SSHAgent, Isolated: s.Isolated, Sharing: s.Sharing, Env: s.Env,
@@ -67,6 +68,7 @@ func (d Defaults) Update(record api.Project, file api.ProjectSpec, have State) P
 	want.MemoryMiB = mergeValue(have.MemoryMiB, last.MemoryMiB, file.MemoryMiB, d.MemoryMiB)
 	want.DiskMiB = mergeValue(have.DiskMiB, last.DiskMiB, file.DiskMiB, 0)
 	want.Idle = mergeValue(have.Idle, last.Idle, file.Idle, d.Idle)
+	want.ShutdownAfter = mergeValue(have.ShutdownAfter, last.ShutdownAfter, file.ShutdownAfter, d.ShutdownAfter)
 	want.Network = mergeValue(have.Network, last.Network, file.Network, d.Network)
 	want.Account = mergeValue(have.Account, last.Account, file.Account, d.Account)
 	want.SSHAgent = mergeValue(have.SSHAgent, last.SSHAgent, file.SSHAgent, false)

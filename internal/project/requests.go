@@ -13,7 +13,7 @@ import (
 func (f *File) CreateRequest(name string) api.CreateRequest {
 	req := api.CreateRequest{
 		Name: name, Image: f.Image, AgentChoice: api.AgentChoice{Agent: f.Agent, Base: f.Base}, Start: new(false),
-		CPUs: ifChanged(0, f.CPUs), MemoryMiB: ifChanged(0, f.MemoryMiB), DiskMiB: ifChanged(0, f.DiskMiB), Idle: f.Idle,
+		CPUs: ifChanged(0, f.CPUs), MemoryMiB: ifChanged(0, f.MemoryMiB), DiskMiB: ifChanged(0, f.DiskMiB), Idle: f.Idle, ShutdownAfter: f.ShutdownAfter,
 		Network: f.Network, Allow: f.Allow, Deny: f.Deny, Access: f.Access, SSHAgent: f.SSHAgent, Sharing: f.Sharing, Env: f.Env,
 	}
 	if !f.Isolated {
@@ -34,7 +34,7 @@ func (p *Plan) SetRequest() api.SetRequest {
 	have, want := p.Have, p.Want
 	req := api.SetRequest{
 		Name: ifChanged(have.Name, want.Name), CPUs: ifChanged(have.CPUs, want.CPUs), MemoryMiB: ifChanged(have.MemoryMiB, want.MemoryMiB),
-		DiskMiB: ifChanged(have.DiskMiB, want.DiskMiB), Idle: ifChanged(have.Idle, want.Idle),
+		DiskMiB: ifChanged(have.DiskMiB, want.DiskMiB), Idle: ifChanged(have.Idle, want.Idle), ShutdownAfter: ifChanged(have.ShutdownAfter, want.ShutdownAfter),
 		Network: ifChanged(have.Network, want.Network), SSHAgent: ifChanged(have.SSHAgent, want.SSHAgent),
 	}
 	if !slices.Equal(have.Local, want.Local) {

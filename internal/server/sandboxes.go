@@ -31,7 +31,7 @@ func (s *server) routeSandboxes() {
 		return slices.DeleteFunc(m.List(ctx, true), func(v api.Sandbox) bool { return v.State == api.Deleted && !in.All }), nil
 	})
 	route(s, call("get", http.MethodGet, "/sandboxes/{name}", "Describe a sandbox"), func(ctx context.Context, in *Named) (api.Sandbox, error) {
-		return m.Get(ctx, in.Name)
+		return m.Inspect(ctx, in.Name)
 	})
 	route(s, call("set", http.MethodPatch, "/sandboxes/{name}", "Change a sandbox's settings"), func(ctx context.Context, in *struct {
 		Named
@@ -44,6 +44,9 @@ func (s *server) routeSandboxes() {
 		Force bool `query:"force" doc:"Kill its programs, if it has any."`
 	}) (api.Sandbox, error) {
 		return m.Remove(ctx, in.Name, in.Force, actorOf(ctx))
+	})
+	route(s, call("repair", http.MethodPost, "/sandboxes/{name}/repair", "Reconnect to a sandbox, start one that failed, or make a deleted one again"), func(ctx context.Context, in *Named) (api.Sandbox, error) {
+		return m.Repair(ctx, in.Name, actorOf(ctx))
 	})
 	s.routeCopies()
 	routed := map[api.Verb]bool{api.Remove: true}

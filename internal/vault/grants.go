@@ -22,6 +22,21 @@ func (v *Vault) ForNewSandbox(access api.Access) (api.Access, error) {
 	return access, err
 }
 
+// Existing returns access without the secrets and the account that are no longer there.
+func (v *Vault) Existing(access api.Access) api.Access {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	gone := func(id store.SecretID) bool {
+		_, err := v.find(id)
+		return err != nil
+	}
+	access.Secrets = slices.DeleteFunc(slices.Clone(access.Secrets), func(name string) bool { return gone(secretID(name)) })
+	if gone(accountID(access.Account)) {
+		access.Account = ""
+	}
+	return access
+}
+
 // Grant adds secrets to a sandbox's, and changes its account if access names one. What the
 // sandbox already has keeps its placeholder.
 func (v *Vault) Grant(sandbox string, access api.Access) error {

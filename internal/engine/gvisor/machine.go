@@ -105,6 +105,8 @@ func (e *Engine) ask(ctx context.Context, id string, op control.Op, files ...*os
 }
 
 func (m *machine) call(ctx context.Context, op control.Op, files ...*os.File) (control.Reply, error) {
+	// One that has been stopped from outside would never answer.
+	m.keeper.signal(unix.SIGCONT)
 	reply, passed, err := m.engine.ask(ctx, m.id, op, files...)
 	control.CloseFiles(passed...)
 	return reply, err

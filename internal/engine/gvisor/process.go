@@ -38,10 +38,14 @@ func watch(pidfd int) *process {
 	return p
 }
 
-func (p *process) kill(ctx context.Context) error {
+func (p *process) signal(sig unix.Signal) {
 	if raw, err := p.pidfd.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), sig, nil, 0) })
 	}
+}
+
+func (p *process) kill(ctx context.Context) error {
+	p.signal(unix.SIGKILL)
 	select {
 	case <-p.exited:
 		return nil

@@ -29,7 +29,7 @@ type tcpEnds struct {
 // dial serves -L, -D and -W.
 func (c *connection) dial(asked ssh.NewChannel) {
 	target, err := parseTarget(asked)
-	var tunnel *link.Tunnel
+	var tunnel manager.Tunnel
 	if err == nil {
 		tunnel, err = c.visit.Dial(c.ctx, target)
 	}
@@ -103,7 +103,11 @@ func (c *connection) answer(req *ssh.Request) ([]byte, error) {
 		return nil, errors.New("the guest gave a port twice")
 	}
 	c.forwards[at] = listener
-	c.callBack(listener, opens, opening, c.join)
+	c.callBack(listener, opens, opening, func(channel ssh.Channel, requests <-chan *ssh.Request, guest *link.Tunnel) {
+		tunnel := c.visit.Accepted(guest)
+		defer func() { _ = tunnel.Close() }()
+		c.join(channel, requests, tunnel)
+	})
 	return answer, nil
 }
 
@@ -136,12 +140,12 @@ func (c *connection) callBack(listener *link.Listener, kind string, opening []by
 const linger = time.Minute
 
 // join copies both ways until both have ended, or either side has gone. It closes the channel.
-func (c *connection) join(channel ssh.Channel, requests <-chan *ssh.Request, tunnel *link.Tunnel) {
+func (c *connection) join(channel ssh.Channel, requests <-chan *ssh.Request, tunnel manager.Tunnel) {
 	defer func() { _ = channel.Close() }()
 	delivered := make(chan struct{})
 	go func() {
 		defer close(delivered)
-		if _, err := pour(traffic{c.visit, tunnel}, channel); err == nil {
+		if _, err := pour(tunnel, channel); err == nil {
 			_ = tunnel.CloseWrite()
 		}
 	}()
@@ -161,17 +165,6 @@ func (c *connection) join(channel ssh.Channel, requests <-chan *ssh.Request, tun
 	case <-delivered:
 	case <-tunnel.Done():
 	}
-}
-
-// traffic is a tunnel whose input wakes the sandbox.
-type traffic struct {
-	visit  *manager.Visit
-	tunnel *link.Tunnel
-}
-
-func (t traffic) Write(p []byte) (int, error) {
-	t.visit.Traffic()
-	return t.tunnel.Write(p)
 }
 
 // pour copies in pieces as large as the link carries.

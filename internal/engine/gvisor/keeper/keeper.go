@@ -178,6 +178,8 @@ func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Re
 	case control.OpSync:
 		err = k.mounts.sync()
 	case control.OpFreeze, control.OpThaw:
+		// A sentry that has been stopped from outside would never answer.
+		_ = unix.Kill(k.sentry.pid, unix.SIGCONT)
 		k.busy.Lock()
 		defer k.busy.Unlock()
 		if err = k.sentry.Do(context.Background(), req); req.Op == control.OpFreeze {
