@@ -192,7 +192,7 @@ func TestIdlenessIsNoWork(t *testing.T) {
 	})
 }
 
-// Each request is sent as the timer is about to run out.
+// Each request is sent as the timer runs out, or as the doze begins.
 func TestRequestsThatRaceTheTimerRunOnce(t *testing.T) {
 	w := newWorld(t)
 	var all sync.WaitGroup
@@ -205,21 +205,20 @@ func TestRequestsThatRaceTheTimerRunOnce(t *testing.T) {
 				if _, err := w.api.Run(w.ctx, name, "sh", "-c", fmt.Sprintf("echo %d >>/workspace/log; echo %[1]d >>/log; mv /log /tmp/log; cp /tmp/log /log", round)); err != nil {
 					t.Error(err)
 				}
-				time.Sleep(time.Duration(960+12*(round+i)) * time.Millisecond)
+				if round%2 == 0 {
+					time.Sleep(time.Duration(985+3*(round+i)) * time.Millisecond)
+				} else {
+					Must(w.api.Wait(w.ctx, name, api.Hibernating, api.Hibernated))
+				}
 			}
 		})
 	}
 	all.Wait()
-	dozes := 0
 	for i := range 4 {
 		name := fmt.Sprint("s", i)
 		w.dozes(name, api.Hibernated)
-		dozes += w.transitions(name, api.ReasonIdleTimeout)/2 - 1
 		const want = "0\n1\n2\n3\n4\n5\n6\n7\n"
 		Equal(t, w.sh(name, "cat /log /tmp/log")+"\n"+string(Must(os.ReadFile(w.dir+"/"+name+"/log"))), want+want+want)
-	}
-	if t.Log("the timer won", dozes, "of", 4*(rounds-1)); dozes == 0 {
-		t.Error("no request met a doze")
 	}
 }
 
@@ -233,6 +232,11 @@ func TestIdleModesAndAutoWake(t *testing.T) {
 	Equal(t, w.inspect("a").DozesAt.IsZero(), true)
 	Contains(t, w.lull("set", "a", "--idle", "default"), "idle default: applies now")
 	w.dozes("a", api.Paused)
+	// The user's word makes it their pause, which traffic does not undo.
+	w.lull("pause", "a")
+	conn := Must(net.Dial("tcp", fmt.Sprint("127.0.0.1:", decode[api.Port](w, "port", "add", "a", "8000").HostPort)))
+	Equal(t, w.try(words("wait a --state running --timeout 500ms")...).code, 1)
+	OK(t, conn.Close())
 	w.lull("config", "set", "idle.mode", "sleep")
 	w.sh("a", "true")
 	w.dozes("a", api.Asleep)

@@ -50,7 +50,7 @@ func TestRepairMakesADeletedSandboxAgain(t *testing.T) {
 	w.sh("a", "echo shared >/workspace/file; echo own >/file")
 	before := w.inspect("a")
 	w.lull("rm", "--force", "a")
-	w.lull("secret", "rm", "DROPPED", "--yes")
+	w.lull("secret", "rm", "DROPPED")
 	w.lull("host", "stop")
 	Equal(t, slices.Equal(w.inspect("a").Actions, []api.Verb{api.Repair}), true)
 

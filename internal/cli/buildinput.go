@@ -15,6 +15,7 @@ import (
 	"github.com/moby/patternmatcher/ignorefile"
 
 	"lull/api"
+	"lull/internal/project"
 	"lull/internal/tree"
 )
 
@@ -83,14 +84,7 @@ func readRegular(root *os.Root, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	text, err := io.ReadAll(io.LimitReader(f, api.MaxDockerfileBytes+1))
-	if len(text) > api.MaxDockerfileBytes {
-		return nil, errors.New("it is over 1 MiB")
-	}
-	return text, err
+	return project.ReadPlain(f, api.MaxDockerfileBytes)
 }
 
 // readsContext errs towards yes, since only the host can parse a Dockerfile.

@@ -11,8 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
 
 	"lull/api"
 	"lull/client"

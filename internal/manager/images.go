@@ -6,6 +6,7 @@ import (
 
 	"lull/api"
 	"lull/internal/image"
+	"lull/internal/settings"
 	"lull/internal/store"
 )
 
@@ -40,7 +41,7 @@ func (m *Manager) PullImage(ctx context.Context, name string) (api.Image, error)
 }
 
 func prepareImage(ctx context.Context, name string, prepare func(context.Context, string) (store.Image, error)) (api.Image, error) {
-	name, err := image.CleanName(name)
+	name, err := settings.ImageName(name)
 	if err != nil {
 		return api.Image{}, err
 	}
@@ -61,7 +62,7 @@ func (m *Manager) ImportImage(ctx context.Context, name string, tar io.Reader) (
 
 // RemoveImage takes an image's name away. The sandboxes that stand on it keep their builds.
 func (m *Manager) RemoveImage(ctx context.Context, name string) (api.ImagesFreed, error) {
-	name, err := image.CleanName(name)
+	name, err := settings.ImageName(name)
 	if err != nil {
 		return api.ImagesFreed{}, err
 	}

@@ -11,8 +11,8 @@ import (
 
 	"lull/api"
 	"lull/internal/engine"
-	"lull/internal/image"
 	"lull/internal/lifecycle"
+	"lull/internal/settings"
 	"lull/internal/store"
 )
 
@@ -57,7 +57,7 @@ func (m *Manager) newestBuild(ctx context.Context, r store.Sandbox, other string
 	if r.State == api.Deleted {
 		return store.Image{}, api.Errorf(api.CodeWrongState, "it is deleted").WithHint("lull repair %s", r.Name)
 	}
-	name, err := image.CleanName(cmp.Or(other, r.Image))
+	name, err := settings.ImageName(cmp.Or(other, r.Image))
 	if err != nil {
 		return store.Image{}, err
 	}

@@ -67,6 +67,9 @@ func (op *operation) apply(verb api.Verb, withMain bool) error {
 		if verb == api.Stop {
 			// A crash leaves its screens.
 			op.dropSessions()
+		} else if verb == api.Pause && !r.PausedByUser {
+			// The host's pause becomes the user's.
+			return op.manager.update(op.sandbox, func(r *store.Sandbox) { r.PausedByUser = true })
 		}
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"lull/api"
+	"lull/internal/units"
 )
 
 // FileName is the name of a project's file.
@@ -94,7 +95,7 @@ func Load(path, workdir string) (*File, error) {
 	if err := checkOwners(f, workdir); err != nil {
 		return nil, unreadable(err)
 	}
-	data, err := readPlain(f, maxFileBytes)
+	data, err := ReadPlain(f, maxFileBytes)
 	if err != nil {
 		return nil, unreadable(err)
 	}
@@ -114,13 +115,14 @@ func checkOwners(f *os.File, workdir string) error {
 	return nil
 }
 
-func readPlain(f *os.File, most int) ([]byte, error) {
+// ReadPlain reads a regular file of up to most bytes.
+func ReadPlain(f *os.File, most int) ([]byte, error) {
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, cmp.Or(err, errors.New("it is not a plain file"))
+		return nil, cmp.Or(err, errors.New("it is not a regular file"))
 	}
 	data, err := io.ReadAll(io.LimitReader(f, int64(most)+1))
 	if len(data) > most {
-		return nil, fmt.Errorf("it is over %d KiB", most>>10)
+		return nil, fmt.Errorf("it is over %s", units.FormatBytes(int64(most)))
 	}
 	return data, err
 }

@@ -39,10 +39,10 @@ func TestFindTakesTheNearest(t *testing.T) {
 
 func TestLoadTakesOnlyAPlainFile(t *testing.T) {
 	for says, plant := range map[string]func(path string) error{
-		"it is a link":     func(path string) error { return os.Symlink(write(t, t.TempDir()+"/private", "cpus: 1"), path) },
-		"not a plain file": func(path string) error { return syscall.Mkfifo(path, 0o600) },
-		"a plain file":     func(path string) error { return os.Mkdir(path, 0o700) },
-		"over 64 KiB":      func(path string) error { return os.Truncate(write(t, path, strings.Repeat("#", 100)), 1<<36) },
+		"it is a link":       func(path string) error { return os.Symlink(write(t, t.TempDir()+"/private", "cpus: 1"), path) },
+		"not a regular file": func(path string) error { return syscall.Mkfifo(path, 0o600) },
+		"a regular file":     func(path string) error { return os.Mkdir(path, 0o700) },
+		"over 64 KiB":        func(path string) error { return os.Truncate(write(t, path, strings.Repeat("#", 100)), 1<<36) },
 	} {
 		dir := t.TempDir()
 		OK(t, plant(dir+"/lull.yaml"))
