@@ -29,7 +29,7 @@ func (a *app) setCommand() *cobra.Command {
 	)
 	cmd = a.command("set NAME", "Change a sandbox's name, limits, idle times or network", func(ctx context.Context, args []string) error {
 		req, err := limits.changes()
-		if err != nil {
+		if err = cmp.Or(err, refuseEmpty(cmd.Flags(), "idle", "shutdown-after")); err != nil {
 			return err
 		}
 		if cmd.Flags().Changed("name") {
