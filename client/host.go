@@ -23,6 +23,16 @@ func (c *Client) Doctor(ctx context.Context) ([]api.Check, error) {
 	return call[[]api.Check](ctx, c, http.MethodGet, "/doctor", nil)
 }
 
+// SavedMemories lists the saved memory of one sandbox and its points, or of all if name is empty.
+func (c *Client) SavedMemories(ctx context.Context, name string) ([]api.SavedMemory, error) {
+	return call[[]api.SavedMemory](ctx, c, http.MethodGet, "/memories?sandbox="+url.QueryEscape(name), nil)
+}
+
+// VerifyMemory reads all of a saved memory. It wakes nothing.
+func (c *Client) VerifyMemory(ctx context.Context, saved api.SavedMemory) (api.Check, error) {
+	return call[api.Check](ctx, c, http.MethodGet, sandboxPath(saved.ID)+"/verify?point="+url.QueryEscape(saved.Point), nil)
+}
+
 // Settings lists the configuration.
 func (c *Client) Settings(ctx context.Context) ([]api.Setting, error) {
 	return call[[]api.Setting](ctx, c, http.MethodGet, "/config", nil)

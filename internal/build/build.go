@@ -6,13 +6,12 @@ package build
 
 import (
 	"errors"
-	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"lull/internal/durable"
@@ -25,9 +24,6 @@ const (
 	Sentry = "lull-sentry"
 	Guest  = "lull-guest"
 )
-
-// idFile, beside the programs that the Makefile builds, holds their hash.
-const idFile = "id"
 
 // Build is a folder of programs, named for their hash.
 type Build string
@@ -47,23 +43,18 @@ func Own() (Build, error) {
 	return Build(filepath.Dir(self)), err
 }
 
-// IDOf returns the hash of programs.
-func IDOf(programs fs.FS) (string, error) {
-	id, err := fs.ReadFile(programs, idFile)
-	if err != nil {
-		return "", fmt.Errorf("this lull was built without its other programs; build it with make: %w", err)
-	}
-	return strings.TrimSpace(string(id)), nil
-}
-
 // Install copies programs into the folder builds, unless they are there.
 func Install(programs fs.FS, builds string) (Build, error) {
-	id, err := IDOf(programs)
+	version, err := VersionOf(programs)
 	if err != nil {
 		return "", err
 	}
-	b := Build(filepath.Join(builds, id))
+	b := Build(filepath.Join(builds, version.Build))
 	if _, err := os.Stat(string(b)); err == nil {
+		if about := b.About(); compare(version, about.Version) > 0 {
+			// On a full disk the build keeps its place in the order, and still runs.
+			_ = b.setAbout(About{version, about.Sums})
+		}
 		return b, nil
 	}
 	if err := os.MkdirAll(builds, 0o700); err != nil {
@@ -74,10 +65,14 @@ func Install(programs fs.FS, builds string) (Build, error) {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(draft) }()
+	about := About{version, map[string]uint32{}}
 	for _, name := range []string{Host, Keeper, Sentry, Guest} {
-		if err := copyProgram(programs, name, draft); err != nil {
+		if about.Sums[name], err = copyProgram(programs, name, draft); err != nil {
 			return "", err
 		}
+	}
+	if err := Build(draft).setAbout(about); err != nil {
+		return "", err
 	}
 	// Another command may have got there first.
 	if err := durable.Rename(draft, string(b)); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -86,18 +81,19 @@ func Install(programs fs.FS, builds string) (Build, error) {
 	return b, nil
 }
 
-func copyProgram(programs fs.FS, name, dir string) error {
+func copyProgram(programs fs.FS, name, dir string) (uint32, error) {
 	from, err := programs.Open(name)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer func() { _ = from.Close() }()
 	to, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE, 0o555)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Sync(), to.Close())
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	_, err = io.Copy(io.MultiWriter(to, sum), from)
+	return sum.Sum32(), errors.Join(err, to.Sync(), to.Close())
 }
 
 // RemoveOthers removes the store's builds that are neither b nor needed. It

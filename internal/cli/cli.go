@@ -62,6 +62,7 @@ func Main(args []string, programs fs.FS) int {
 	if failure.Code == api.CodeInvalid && failure.Hint == "" {
 		failure.Hint = cmd.CommandPath() + " --help"
 	}
+	a.blameOlderHost(cmd.Context(), failure)
 	a.report(failure)
 	switch {
 	case cmd.Name() == "exec":

@@ -32,17 +32,45 @@ func (a *app) status(ctx context.Context, c *client.Client) error {
 	if status.Running {
 		text = fmt.Sprintf("the host of %s is running: pid %d, since %s", status.Store, status.PID, formatTime(status.StartedAt))
 	}
-	var counts []string
-	for _, state := range slices.Sorted(maps.Keys(status.Sandboxes)) {
-		counts = append(counts, fmt.Sprint(status.Sandboxes[state], " ", state))
-	}
-	if len(counts) > 0 {
-		text += "\nsandboxes: " + strings.Join(counts, ", ")
-	}
-	if status.MemoryBytes > 0 {
-		text += ", holding " + formatSize(status.MemoryBytes)
+	text += describeHoldings(status.Sandboxes, status.MemoryBytes)
+	if status.Running && a.launcher.HostIsOlder(ctx) {
+		text += "\nit is of an older build; `lull host start`, or any command that is more than a look, replaces it once it has no work in hand"
 	}
 	return a.answer(status, "%s", text)
+}
+
+// describeHoldings returns a line with its newline first, or nothing if there are no sandboxes.
+func describeHoldings(sandboxes map[api.State]int, memoryBytes int64) (text string) {
+	var counts []string
+	for _, state := range slices.Sorted(maps.Keys(sandboxes)) {
+		if sandboxes[state] > 0 {
+			counts = append(counts, fmt.Sprint(sandboxes[state], " ", state))
+		}
+	}
+	if len(counts) > 0 {
+		text = "\nsandboxes: " + strings.Join(counts, ", ")
+	}
+	if memoryBytes > 0 {
+		text += ", holding " + formatSize(memoryBytes)
+	}
+	return text
+}
+
+// blameOlderHost explains a call, or a field of one, that the host does not know because of its age.
+func (a *app) blameOlderHost(ctx context.Context, failure *api.Error) {
+	if a.running && strings.Contains(failure.Hint, "/v1/openapi.json") && a.launcher.HostIsOlder(ctx) {
+		failure.Code, failure.Message = api.CodeUnsupported, "the running host is of an older build, which cannot do this: "+failure.Message
+		failure.Hint = "lull host start, which replaces it once no command, copy or build is in flight"
+	}
+}
+
+// runsOnUnderNewHost reports whether a host that has gone was replaced, and left the sandbox
+// running. It starts no host.
+func (a *app) runsOnUnderNewHost(ctx context.Context, name string) bool {
+	c := client.New(client.Options{Dial: a.launcher.Successor})
+	defer c.Close()
+	s, err := c.Get(ctx, name)
+	return err == nil && s.State == api.Running
 }
 
 func (a *app) stopHost(ctx context.Context) error {
@@ -107,25 +135,4 @@ func (a *app) configCommand() *cobra.Command {
 	})
 	list.Aliases = []string{"list"}
 	return group("config", "Read and change settings", get, set, list)
-}
-
-func (a *app) doctorCommand() *cobra.Command {
-	return a.command("doctor", "Check this machine, and name the fix for what is wrong", func(ctx context.Context, _ []string) error {
-		checks, err := a.look().Doctor(ctx)
-		if err != nil {
-			return err
-		}
-		marks := map[api.CheckStatus]string{api.CheckOK: "✓", api.CheckWarning: "!", api.CheckFailed: "✕"}
-		var lines []string
-		for _, check := range checks {
-			if lines = append(lines, fmt.Sprintf("%s %-10s  %s", marks[check.Status], check.Name, check.Detail)); check.Fix != "" {
-				lines = append(lines, fmt.Sprintf("%-12s  fix: %s", "", check.Fix))
-			}
-		}
-		err = a.answer(checks, "%s", strings.Join(lines, "\n"))
-		if err == nil && slices.ContainsFunc(checks, hasFailed) {
-			return exitCode(exitFailed)
-		}
-		return err
-	})
 }

@@ -49,7 +49,7 @@ func (h Home) Socket() string { return h.join("host.sock") }
 // Log is the host's log.
 func (h Home) Log() string { return h.join("host.log") }
 
-// HostLock is locked for as long as a host lives.
+// HostLock is locked for as long as a host lives, and holds its version.
 func (h Home) HostLock() string { return h.join("host.lock") }
 
 // StartLock is locked by a command that is starting a host.

@@ -5,6 +5,7 @@ package host
 import (
 	"context"
 	"errors"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -17,6 +18,8 @@ import (
 
 	"lull/api"
 	"lull/internal/home"
+	"lull/internal/launch"
+	"lull/internal/logfile"
 	"lull/internal/server"
 	"lull/internal/unixsock"
 )
@@ -24,6 +27,7 @@ import (
 type host struct {
 	parts
 	home    home.Home
+	version api.Version
 	started time.Time
 
 	stopOnce sync.Once
@@ -34,19 +38,30 @@ type host struct {
 	// admitted counts the requests that are more than a look.
 	admitted sync.WaitGroup
 	admitMu  sync.Mutex
+	// These are guarded by admitMu, and relieved does not change once stopping is closed.
+	working  int  // counts the requests that a handover would cut short
+	relieved bool // a newer host is to have the sandboxes as they are
 }
+
+// maxLog is the size at which the log is set aside.
+const maxLog = 8 << 20
 
 // Serve runs the store's host until it is idle or told to stop. It first waits
 // for an earlier host to end, and calls ready once it is listening.
 func Serve(h home.Home, ready func()) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	log.SetOutput(logfile.Capped{File: os.Stderr, Path: h.Log(), Limit: maxLog})
 	if err := lock(h); err != nil {
 		return err
 	}
 	p, err := open(h)
 	if err != nil {
 		return err
+	}
+	version := p.build.About().Version
+	if err := launch.Announce(h, version); err != nil {
+		slog.Warn("note the host's version", "error", err)
 	}
 	release := p.alive.Hold()
 	needed, err := p.manager.Engine.Tidy(context.Background())
@@ -63,8 +78,9 @@ func Serve(h home.Home, ready func()) error {
 	if err != nil {
 		return err
 	}
-	host := &host{parts: p, home: h, started: time.Now().UTC(), stopping: make(chan struct{}), stopped: make(chan struct{})}
-	stopServing := serveAPI(listener, server.New(p.manager, host))
+	host := &host{parts: p, home: h, version: version, started: time.Now().UTC(), stopping: make(chan struct{}), stopped: make(chan struct{})}
+	stopServing := serveAPI(listener, host.countingWork(server.New(p.manager, host)))
+	closeAccounts := p.manager.KeepAccounts()
 	slog.Info("started", "pid", os.Getpid(), "build", p.build.ID())
 	ready()
 	go func() {
@@ -81,8 +97,11 @@ func Serve(h home.Home, ready func()) error {
 		slog.Info("stopping: asked to")
 	}
 	result := host.Stop()
-	slog.Info("stopped", "hibernated", result.Hibernated, "left running", result.Failed)
+	if !host.relieved {
+		slog.Info("stopped", "hibernated", result.Hibernated, "left running", result.Failed)
+	}
 	stopServing(&host.admitted)
+	closeAccounts(!host.relieved)
 	return p.manager.Store.Close()
 }
 
@@ -122,9 +141,15 @@ func (h *host) Admit() (func(), error) {
 func (h *host) Stop() api.HostStopped {
 	h.stopOnce.Do(func() {
 		h.admitMu.Lock()
-		close(h.stopping)
+		if !h.relieved {
+			close(h.stopping)
+		}
 		h.admitMu.Unlock()
-		h.result = h.manager.Close()
+		if h.relieved {
+			h.manager.Leave()
+		} else {
+			h.result = h.manager.Close()
+		}
 		_ = os.Remove(h.home.Socket())
 		close(h.stopped)
 	})

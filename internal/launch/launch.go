@@ -30,9 +30,6 @@ const (
 	StartLockFD  = 4
 )
 
-// maxLog is the size at which a starting host sets the old log aside.
-const maxLog = 8 << 20
-
 // ErrNoHost means that no host is running.
 var ErrNoHost = errors.New("no host is running")
 
@@ -54,29 +51,29 @@ func (l Launcher) Existing(ctx context.Context) (net.Conn, error) {
 	return conn, nil
 }
 
-// Host connects to the host, starting it if there is none.
+// Host connects to the host, starting it if there is none. It first replaces an older
+// one, unless that has work in hand.
 func (l Launcher) Host(ctx context.Context) (net.Conn, error) {
-	if conn, err := l.Existing(ctx); !errors.Is(err, ErrNoHost) {
+	if conn, err := l.current(ctx); !errors.Is(err, ErrNoHost) {
 		return conn, err
 	}
-	b, err := l.install()
+	b, lock, err := l.prepare()
 	if err != nil {
+		// An older host is better than none, and can free a full disk.
+		if conn, hostErr := l.Existing(ctx); hostErr == nil {
+			return conn, nil
+		}
 		return nil, err
 	}
-	lock, err := os.OpenFile(l.Home.StartLock(), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, l.unusable(err)
-	}
 	defer func() { _ = lock.Close() }()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
-		return nil, l.unusable(err)
-	}
 	// Another command may have started one meanwhile.
-	if conn, err := l.Existing(ctx); !errors.Is(err, ErrNoHost) {
+	if conn, err := l.current(ctx); !errors.Is(err, ErrNoHost) {
 		return conn, err
 	}
-	if info, err := os.Stat(l.Home.Log()); err == nil && info.Size() > maxLog {
-		_ = os.Rename(l.Home.Log(), l.Home.Log()+".1")
+	if !l.relieve(ctx, b.About().Version) {
+		if conn, err := l.Existing(ctx); !errors.Is(err, ErrNoHost) {
+			return conn, err
+		}
 	}
 	log, err := os.OpenFile(l.Home.Log(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -90,6 +87,36 @@ func (l Launcher) Host(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	return l.Existing(ctx)
+}
+
+// current is Existing, to which an older host is none.
+func (l Launcher) current(ctx context.Context) (net.Conn, error) {
+	conn, err := l.Existing(ctx)
+	if err == nil && l.isNewer() {
+		_ = conn.Close()
+		return nil, ErrNoHost
+	}
+	return conn, err
+}
+
+// prepare installs the build, and takes the start lock.
+func (l Launcher) prepare() (b build.Build, lock *os.File, err error) {
+	if b, err = l.install(); err == nil {
+		lock, err = l.lockStart()
+	}
+	return b, lock, err
+}
+
+func (l Launcher) lockStart() (*os.File, error) {
+	lock, err := os.OpenFile(l.Home.StartLock(), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, l.unusable(err)
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
+		_ = lock.Close()
+		return nil, l.unusable(err)
+	}
+	return lock, nil
 }
 
 // Look connects to the host or, if there is none, to a stand-in that can only

@@ -33,6 +33,7 @@ type Sandbox struct {
 	Env        map[string]string `json:"env,omitempty"`
 	api.Sharing
 	Dozing
+	Usage
 
 	Network policy.Rules `json:"network,omitzero"`
 	Ports   []Port       `json:"ports,omitempty"`
@@ -49,12 +50,24 @@ type Sandbox struct {
 	ForkOf   string    `json:"fork_of,omitempty"`
 	Checkout *Checkout `json:"checkout,omitempty"`
 
+	// Booted is set while it has programs.
+	Booted Booted `json:"booted,omitzero"`
+	// Unrestorable says why its saved memory could not be restored, if trying again cannot help.
+	Unrestorable string `json:"unrestorable,omitempty"`
+
 	Boots      int        `json:"boots"` // the serial of the latest
 	Limits     api.Limits `json:"limits"`
 	DiskBytes  int64      `json:"disk_bytes"`
 	MeasuredAt time.Time  `json:"measured_at,omitzero"`
 	CreatedAt  time.Time  `json:"created_at"`
 	ChangedAt  time.Time  `json:"changed_at"`
+}
+
+// Booted is what a sandbox's programs run on, whatever has been changed or installed since.
+type Booted struct {
+	Build     string `json:"build"`
+	CPUs      int    `json:"cpus"`
+	MemoryMiB int    `json:"memory_mib"`
 }
 
 // Checkout describes a shared folder that was copied for a fork.
@@ -111,10 +124,20 @@ func (s *Store) Update(sb Sandbox) error { return s.write(change{put(sb)}, true)
 // Note records something that can be found out again, such as a size.
 func (s *Store) Note(sb Sandbox) error { return s.write(change{put(sb)}, false) }
 
-// Move records a transition. On a full disk it fails, but the record is written
-// as soon as there is room.
+// A history is cut to its first entry and the latest HistoryKept, once in HistorySlack transitions.
+const (
+	HistoryKept  = 1000
+	HistorySlack = 100
+)
+
+// Move records a transition, and the usage that it ends. On a full disk it fails, but the
+// record is written as soon as there is room.
 func (s *Store) Move(sb Sandbox, t api.Transition, synced bool) error {
-	c := change{put(sb), appendHistory(sb.ID, t)}
+	c := append(change{put(sb), appendHistory(sb.ID, t)}, addUsage(sb.Accrued)...)
+	if sb.Moves%HistorySlack == 0 {
+		c = append(c, do(`DELETE FROM history WHERE sandbox = ?1 AND rowid > (SELECT min(rowid) FROM history WHERE sandbox = ?1)
+			AND rowid <= (SELECT rowid FROM history WHERE sandbox = ?1 ORDER BY rowid DESC LIMIT 1 OFFSET ?2)`, sb.ID, HistoryKept))
+	}
 	if t.To == api.Deleted {
 		c = append(c, do("DELETE FROM boots WHERE sandbox = ?", sb.ID))
 	}

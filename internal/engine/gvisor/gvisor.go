@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"lull/internal/build"
 	"lull/internal/cgroup"
@@ -37,6 +38,9 @@ type Engine struct {
 	root   string
 	build  build.Build
 	parent func() cgroup.Group
+
+	newer    sync.Map // what Newer has answered, by build
+	verdicts verdicts
 }
 
 var _ engine.Engine = (*Engine)(nil)
@@ -57,6 +61,8 @@ func (e *Engine) path(parts ...string) string {
 
 // Tidy implements engine.Engine.
 func (e *Engine) Tidy(ctx context.Context) (builds []string, err error) {
+	// A host tidies as it starts, and its first wake should not wait for this.
+	go hostFeatures()
 	runs, err := os.ReadDir(e.path(runsDir))
 	if err != nil {
 		return nil, err
@@ -74,18 +80,24 @@ func (e *Engine) Tidy(ctx context.Context) (builds []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// A manifest that cannot be read may yet be put right, and any build may be the one it needs.
+	var unread error
 	for _, entry := range disks {
 		var m memoryManifest
 		if err := readJSON(e.path(disksDir, entry.Name(), memoryDir, manifestFile), &m); err == nil {
 			builds = append(builds, m.Build)
+		} else {
+			unread = errors.Join(unread, ignoreMissing(err))
 		}
 	}
 	trash, err := os.ReadDir(e.path(trashDir))
 	for _, entry := range trash {
 		err = errors.Join(err, e.remove(ctx, e.path(trashDir, entry.Name())))
 	}
-	return builds, err
+	return builds, errors.Join(err, unread)
 }
+
+var errDamaged = errors.New("is damaged")
 
 func readJSON(path string, v any) error {
 	data, err := os.ReadFile(path)
@@ -93,7 +105,7 @@ func readJSON(path string, v any) error {
 		return err
 	}
 	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s is damaged: %w", path, err)
+		return fmt.Errorf("%s %w: %w", path, errDamaged, err)
 	}
 	return nil
 }

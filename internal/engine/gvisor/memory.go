@@ -2,8 +2,6 @@ package gvisor
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
@@ -32,6 +30,9 @@ type memoryManifest struct {
 	CPUs       int                `json:"cpus"`
 	MemoryMiB  int                `json:"memory_mib"`
 	Files      map[string]summary `json:"files"`
+	// PagesWritten is the modification time of the pages, in Unix nanoseconds. It is set if
+	// they end with a checksum, which those of older builds do not.
+	PagesWritten int64 `json:"pages_written,omitempty"`
 }
 
 // summary shows whether a file is as it was saved.
@@ -70,32 +71,6 @@ func openMemoryFiles(dir string, flags int, pagesSize int64) (files []*os.File, 
 		}
 	}
 	return files, nil
-}
-
-// openMemory returns a sandbox's saved memory, checked against its manifest.
-func (e *Engine) openMemory(disk disk) (m memoryManifest, files []*os.File, err error) {
-	dir := e.path(disk.dir, memoryDir)
-	if err := readJSON(filepath.Join(dir, manifestFile), &m); err != nil {
-		return m, nil, err
-	}
-	switch {
-	case m.Format > format:
-		return m, nil, errors.New("a newer Lull saved it")
-	case m.Generation != disk.Generation:
-		return m, nil, errors.New("it was saved with another disk")
-	case m.Arch != runtime.GOARCH:
-		return m, nil, fmt.Errorf("it was saved on %s", m.Arch)
-	}
-	if files, err = openMemoryFiles(dir, os.O_RDONLY, m.Files[control.PagesFile].Size); err != nil {
-		return m, nil, err
-	}
-	for i, name := range control.MemoryFiles {
-		if found, err := summarize(files[i]); err != nil || found != m.Files[name] {
-			control.CloseFiles(files...)
-			return m, nil, errors.Join(fmt.Errorf("%s is damaged", filepath.Join(dir, name)), err)
-		}
-	}
-	return m, files, nil
 }
 
 // Save implements engine.Machine.
@@ -154,7 +129,28 @@ func (e *Engine) saveMemory(ctx context.Context, id string, r run, dir, generati
 			return err
 		}
 	}
+	if manifest.PagesWritten, err = summedAt(filepath.Join(dir, control.PagesFile)); err != nil {
+		return err
+	}
 	return writeJSON(filepath.Join(dir, manifestFile), manifest)
+}
+
+// summedAt returns when pages were written, or 0 if they do not end with a checksum.
+func summedAt(pages string) (int64, error) {
+	f, err := os.Open(pages)
+	if err != nil {
+		return 0, err
+	}
+	defer control.CloseFiles(f)
+	info, err := f.Stat()
+	if err != nil || info.Size() < control.TrailerSize {
+		return 0, err
+	}
+	last, size := make([]byte, control.TrailerSize), info.Size()-control.TrailerSize
+	if _, err := f.ReadAt(last, size); err != nil || !control.IsTrailer(last, size) {
+		return 0, err
+	}
+	return info.ModTime().UnixNano(), nil
 }
 
 // DropMemory implements engine.Engine.
