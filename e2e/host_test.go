@@ -20,7 +20,7 @@ import (
 	. "lull/internal/testkit"
 )
 
-var looks = []string{"ls", "inspect a", "history a", "console a", "console a --list", "host status", "config ls", "image ls", "doctor"}
+var looks = []string{"ls", "inspect a", "history a", "console a", "console a --list", "host status", "config ls", "image ls", "doctor", "doctor --verify a", "usage", "metrics"}
 
 func TestLookingWakesNothingAndStartsNoHost(t *testing.T) {
 	w := newWorld(t, "LULL_HOST_IDLE=700ms")

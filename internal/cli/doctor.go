@@ -62,6 +62,10 @@ func (a *app) verifyMemories(ctx context.Context, c *client.Client, name string)
 	for i, saved := range all {
 		done := a.showDoing(ctx, fmt.Sprintf("reading the saved memory of %s (%d of %d)", saved, i+1, len(all)))
 		check, err := c.VerifyMemory(ctx, saved)
+		if api.IsCode(err, api.CodeHostGone) {
+			// A look does not keep the host up, and needs none.
+			check, err = c.VerifyMemory(ctx, saved)
+		}
 		// One that is not found has woken or gone since it was listed.
 		if done(); err == nil {
 			checks = append(checks, check)

@@ -1,5 +1,5 @@
-// Package launch is how the lull command reaches a store's host, starting one or
-// a stand-in as needed.
+// Package launch is how the lull command reaches a store's host, starting or replacing
+// one, or starting a stand-in, as needed.
 package launch
 
 import (

@@ -86,7 +86,6 @@ func (m *Manager) VerifyMemory(ctx context.Context, ref, point string) (api.Chec
 	if err != nil {
 		return api.Check{}, err
 	}
-	defer m.Hold()()
 	r := m.recordOf(s)
 	id, fix := r.ID, coldStartHint(r.Name)
 	if point != "" {

@@ -129,7 +129,7 @@ const (
 	// beatEvery bounds the CPU and memory time that a power cut leaves uncounted.
 	beatEvery = 15 * time.Second
 	// reviewEvery is how often the disks that have changed are measured, and old data is dropped.
-	reviewEvery = 10 * time.Minute
+	reviewEvery = 2 * time.Minute
 	// runningReview is how often that is done for a sandbox that keeps running.
 	runningReview = time.Hour
 	// lastReview is how long an exiting host spends on it.

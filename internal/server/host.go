@@ -29,7 +29,7 @@ type Relievable interface {
 func IsWork(r *http.Request) bool {
 	path := r.URL.Path
 	follows := r.Method == http.MethodGet && (path == "/v1/events" || strings.HasSuffix(path, "/attach"))
-	return !follows && path != "/v1"+api.HandOverPath && (!isLook(r) || strings.HasSuffix(path, "/verify"))
+	return !follows && path != "/v1"+api.HandOverPath && !isLook(r)
 }
 
 func (s *server) routeHost() {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"lull/api"
 	. "lull/internal/testkit"
 )
 
@@ -55,4 +56,33 @@ func TestAStoreOfEachVersionOpensWhole(t *testing.T) {
 		}
 		OK(t, s.Close())
 	}
+}
+
+func TestAStoreOfFormat4GainsUsageAndABoundOnItsHistory(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "db")
+	old := &Store{db: Must(sql.Open("sqlite", path))}
+	OK(t, old.migrate(migrations[:4]))
+	Must(old.db.Exec(`INSERT INTO sandboxes VALUES ('a', 'a', 'hibernated', '{"cpus": 3}'), ('b', 'b', 'stopped', '{}');
+		WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 3000)
+		INSERT INTO history SELECT iif(i % 100, 'a', 'b'), i, '', 'running', i, 'host' FROM n`))
+	OK(t, old.Close())
+
+	s := Must(Open(path))
+	Equal(t, len(Must(s.History("a"))), 2970)
+	Equal(t, fmt.Sprint(Must(s.Usage("", "")), Must(s.Timings()), Must(s.LastBeat()).IsZero()), "[] map[] true")
+	r := Must(s.Sandboxes())[0]
+	r.Accrued = []api.Usage{{Day: "2027-01-01", ID: "a", Name: "a", CPUHours: 1}, {Day: "2027-01-02", ID: "a", Name: "a", DiskGiBHours: 2}}
+	for range HistorySlack {
+		r.Moves++
+		OK(t, s.Move(r, api.Transition{Reason: "new"}, false))
+	}
+	history := Must(s.History("a"))
+	Equal(t, fmt.Sprintln(len(history), history[0].Reason, history[1].Reason, history[HistoryKept].Reason), "1001 1 2091 new\n")
+	Equal(t, len(Must(s.History("b"))), 30)
+
+	OK(t, s.Drop([]string{"a"}))
+	Equal(t, fmt.Sprint(Must(s.Usage("a", ""))), "[{2027-01-01 a a 100 0 0} {2027-01-02 a a 0 0 200}]")
+	OK(t, s.DropUsage("2027-01-02"))
+	Equal(t, len(Must(s.Usage("", ""))), 1)
+	OK(t, s.Close())
 }
