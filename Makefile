@@ -16,6 +16,7 @@ LINTER := bin/tools/golangci-lint
 build:
 	$(GO_BUILD) -o $(PROGRAMS)/ ./cmd/lull-host ./cmd/lull-keeper ./cmd/lull-sentry ./cmd/lull-guest
 	cat $(PROGRAMS)/lull-* | sha256sum | cut -c1-16 > $(PROGRAMS)/id
+	git log -1 --format=%ct > $(PROGRAMS)/committed 2>/dev/null || true
 	$(GO_BUILD) -o bin/lull ./cmd/lull
 
 run: build
@@ -50,7 +51,7 @@ install: build
 	install -D -m 755 bin/lull "$(DESTDIR)$(PREFIX)/bin/lull"
 
 clean:
-	rm -rf bin $(PROGRAMS)/lull-* $(PROGRAMS)/id
+	rm -rf bin $(PROGRAMS)/lull-* $(PROGRAMS)/id $(PROGRAMS)/committed
 
 $(LINTER):
 	GOBIN="$(CURDIR)/bin/tools" scripts/go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

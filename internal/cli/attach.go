@@ -62,7 +62,7 @@ func (a *app) attach(ctx context.Context, name string, req api.AttachRequest) er
 	}
 	// The title is saved, and what is on the screen scrolls out of the session's way.
 	v.print("\x1b[22;0t" + strings.Repeat("\n", int(max(req.Terminal.Rows, 1))-1))
-	exit, err := v.stay(ctx)
+	exit, err := v.stay(ctx, func() bool { return a.runsOnUnderNewHost(ctx, name) })
 	v.undoModes()
 	if v.cooked != nil && isTerminal(os.Stdout) {
 		v.settle(v.print)
@@ -83,18 +83,23 @@ func (a *app) attach(ctx context.Context, name string, req api.AttachRequest) er
 	return exitCode(exit.ExitCode)
 }
 
-// stay outlasts the host, too: the next key starts another.
-func (v *visit) stay(ctx context.Context) (api.Exit, error) {
+// stay outlasts the host, too. Unless that was replaced, the next key starts another.
+func (v *visit) stay(ctx context.Context, replaced func() bool) (api.Exit, error) {
 	var key []byte
 	for {
 		exit, err := v.relay(ctx, v.stream.Load(), key)
 		if ctx.Err() != nil {
 			return exit, context.Cause(ctx)
-		} else if !api.IsCode(err, api.CodeHostGone) || v.cooked == nil {
+		} else if !api.IsCode(err, api.CodeHostGone) {
 			return exit, err
 		}
-		v.cover("lull: the host has stopped. Press a key to carry on, or Ctrl-] twice to leave.")
-		for key = nil; screen.Incidental(key); {
+		needsKey := !replaced()
+		if needsKey && v.cooked == nil {
+			return exit, err
+		} else if needsKey {
+			v.cover("lull: the host has stopped. Press a key to carry on, or Ctrl-] twice to leave.")
+		}
+		for key = nil; needsKey && screen.Incidental(key); {
 			select {
 			case key = <-v.keys:
 				if key == nil {

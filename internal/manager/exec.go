@@ -13,7 +13,8 @@ const maxTimeout = 365 * 24 * time.Hour
 
 // Exec starts a command, first waking or starting the sandbox unless told not to.
 // The caller must Close it.
-func (m *Manager) Exec(ctx context.Context, ref string, req api.StreamRequest, actor string) (*Stream, error) {
+func (m *Manager) Exec(ctx context.Context, ref string, req api.StreamRequest, actor string) (_ *Stream, err error) {
+	defer m.timed("exec", &err)()
 	if len(req.Argv) == 0 {
 		return nil, invalid("no command given").WithHint("lull exec NAME -- COMMAND")
 	}

@@ -35,7 +35,8 @@ func (f *fork) discard() {
 
 // Fork makes copies of a sandbox, all of one moment, and does not wake it. They are left running,
 // unless they are of a sandbox that has no programs.
-func (m *Manager) Fork(ctx context.Context, ref string, req api.ForkRequest, actor string) ([]api.Sandbox, error) {
+func (m *Manager) Fork(ctx context.Context, ref string, req api.ForkRequest, actor string) (_ []api.Sandbox, err error) {
+	defer m.timed("fork", &err)()
 	names, err := forkNames(req)
 	if err != nil {
 		return nil, err

@@ -95,7 +95,7 @@ func (op *operation) reconnect() (err error) {
 		v.setHealth(api.Unresponsive)
 	}
 	if err != nil {
-		return explain("repair "+name, err, "").WithHint("to give up its programs and keep its files: lull restart %s", name)
+		return explain("repair "+name, err, "").WithHint("%s", coldStartHint(name))
 	}
 	s.work.Touch("")
 	return nil

@@ -65,12 +65,13 @@ func nextName(points []store.Point, prefix string) string {
 }
 
 // TakePoint records a sandbox's disks as they are now. It wakes nothing.
-func (m *Manager) TakePoint(ctx context.Context, ref string, req api.PointRequest, actor string) (api.Point, error) {
+func (m *Manager) TakePoint(ctx context.Context, ref string, req api.PointRequest, actor string) (_ api.Point, err error) {
+	defer m.timed("point", &err)()
 	if req.Name != "" && !api.LegalName(req.Name) {
 		return api.Point{}, illegalName(req.Name, "good")
 	}
 	var p store.Point
-	err := m.enqueue(ctx, ref, byUser("point", actor), func(op *operation) (err error) {
+	err = m.enqueue(ctx, ref, byUser("point", actor), func(op *operation) (err error) {
 		if req.Name, err = op.admitPoint(req); err != nil {
 			return err
 		}

@@ -34,7 +34,8 @@ func (m *Manager) describeUpgrade(r store.Sandbox) api.Upgrade {
 	return api.Upgrade{Build: r.Booted.Build, RestartBrings: m.Engine.Newer(r.Booted.Build), Unrestorable: r.Unrestorable}
 }
 
-// CloseIfQuiet refuses new work from now on, unless some is in hand. If it does, call Leave.
+// CloseIfQuiet refuses new work from now on, unless some is in hand or a sandbox awaits an answer,
+// which a change of host would cut off. If it does, call Leave.
 func (m *Manager) CloseIfQuiet() bool {
 	if len(m.Images.Progress()) > 0 || !m.naming.TryLock() {
 		return false
@@ -42,7 +43,7 @@ func (m *Manager) CloseIfQuiet() bool {
 	defer m.naming.Unlock()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if slices.ContainsFunc(m.sandboxes, func(s *sandbox) bool { return len(s.queue) > 0 }) {
+	if slices.ContainsFunc(m.sandboxes, func(s *sandbox) bool { return len(s.queue) > 0 || len(s.work.Status().Busy) > 0 }) {
 		return false
 	}
 	m.closing = true
@@ -52,6 +53,7 @@ func (m *Manager) CloseIfQuiet() bool {
 // Leave lets go of every sandbox as it is, for the next host to take over.
 func (m *Manager) Leave() {
 	defer m.vault.Close()
+	m.stopTimers()
 	m.Images.Abort(errClosing)
 	var ops []*operation
 	for _, s := range m.all() {

@@ -79,6 +79,9 @@ func (op *operation) apply(verb api.Verb, withMain bool) error {
 			return explain(fmt.Sprint(verb, " ", r.Name), err, "")
 		}
 	}
+	if err := op.refuseHopeless(verb, rule); err != nil {
+		return err
+	}
 	op.enter(rule.Via)
 	return op.finish(verb, rule, withMain)
 }

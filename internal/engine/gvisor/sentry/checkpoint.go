@@ -29,7 +29,7 @@ func checkpoint(l *boot.Loader, files []*os.File) error {
 		return err
 	}
 	defer func() { _ = opts.Close() }()
-	opts.PagesFile = closingLater{opts.PagesFile}
+	opts.PagesFile = closingLater{&summing{AsyncWriter: opts.PagesFile}}
 	return saveWithOpts(l, opts, new(controlapi.SaveRestoreExecOpts))
 }
 
