@@ -38,7 +38,7 @@ func Prepare(e engine.Engine) error {
 // Run runs the suite. Each call of open returns a new engine on the same prepared
 // files, as a new host would have.
 func Run(t *testing.T, open func() engine.Engine) {
-	for _, cases := range []map[string]func(*Sandbox){machineCases, diskCases, layerCases, copyCases, shareCases, gitCases, localCases, watchCases, dialCases, ethernetCases} {
+	for _, cases := range []map[string]func(*Sandbox){machineCases, memoryCases, diskCases, layerCases, copyCases, shareCases, gitCases, localCases, watchCases, dialCases, ethernetCases} {
 		for name, run := range cases {
 			t.Run(name, func(t *testing.T) { run(New(t, open)) })
 		}

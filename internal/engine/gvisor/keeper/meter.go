@@ -1,11 +1,11 @@
 package keeper
 
 import (
-	"fmt"
-	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"lull/internal/engine/gvisor/control"
 )
 
 // meter measures the host memory that a sandbox holds, with no help from a cgroup
@@ -15,14 +15,8 @@ type meter struct {
 	guest          *os.File // the guest's memory
 }
 
-func (m meter) bytes() (total int64) {
-	for _, statm := range []*os.File{m.keeper, m.sentry} {
-		var size, resident, shared int64
-		text, _ := io.ReadAll(io.NewSectionReader(statm, 0, 256))
-		if _, err := fmt.Sscan(string(text), &size, &resident, &shared); err == nil {
-			total += (resident - shared) * int64(os.Getpagesize())
-		}
-	}
+func (m meter) bytes() int64 {
+	total := control.PrivateBytes(m.keeper) + control.PrivateBytes(m.sentry)
 	var st unix.Stat_t
 	if unix.Fstat(int(m.guest.Fd()), &st) == nil {
 		total += st.Blocks * 512

@@ -46,6 +46,9 @@ func (s *sentry) boot(shape control.Shape, files []*os.File) ([]*os.File, error)
 	if err != nil {
 		return nil, err
 	}
+	if s.limiter, err = newLimiter(statm, shape.CPUs); err != nil {
+		return nil, err
+	}
 	if err := newCable(files[0]); err != nil {
 		return nil, err
 	}

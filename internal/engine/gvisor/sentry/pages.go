@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/sentry/pgalloc"
@@ -20,10 +21,12 @@ const smallRead = 64 << 10
 type pageLoader struct {
 	load      reflect.Value // *pgalloc.AsyncPagesFileLoad
 	largeRead uint64
+	bytes     int64 // of all the saved pages
+	loaded    *uint64
 }
 
 // slowPageLoader shrinks the reads of the restore in progress.
-func slowPageLoader(manager containerManager) pageLoader {
+func slowPageLoader(manager containerManager, bytes int64) pageLoader {
 	loader := private(reflect.ValueOf(manager), "restorer", "asyncMFLoader")
 	private(loader, "mainMFStartWg").Addr().Interface().(interface{ Wait() }).Wait()
 	load := private(loader, "apfl")
@@ -31,9 +34,18 @@ func slowPageLoader(manager containerManager) pageLoader {
 		// The restore is about to fail.
 		return pageLoader{}
 	}
-	p := pageLoader{load: load, largeRead: private(load, "maxReadBytes").Uint()}
+	p := pageLoader{load: load, largeRead: private(load, "maxReadBytes").Uint(), bytes: bytes}
+	p.loaded = private(load, "bytesLoaded").Addr().Interface().(*uint64)
 	p.setReadSize(smallRead)
 	return p
+}
+
+// unloaded returns the most that is still to be read.
+func (p pageLoader) unloaded() int64 {
+	if p.loaded == nil {
+		return 0
+	}
+	return p.bytes - int64(atomic.LoadUint64(p.loaded))
 }
 
 // oneAtATime undoes the restore's own last act, which is to let reads overlap.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ type sentry struct {
 	spec    *specs.Spec
 	memory  uint64
 	filter  filter
+	limiter *limiter
 
 	// begun receives the result of the start or restore that attach began. It is
 	// nil once the guest has run.
@@ -88,6 +90,14 @@ func (s *sentry) attach(a *control.Attach, files []*os.File) ([]*os.File, error)
 	usage.MinimumTotalMemoryBytes, usage.MaximumTotalMemoryBytes = s.memory, s.memory
 	tmpfs.SetTotalHostMem(s.memory)
 	restoring := len(files) > 0
+	var savedBytes int64
+	if restoring {
+		info, err := files[slices.Index(control.MemoryFiles, control.PagesFile)].Stat()
+		if err != nil {
+			return nil, err
+		}
+		savedBytes = info.Size()
+	}
 	network := &sentryapi.CreateLinksAndRoutesArgs{LoopbackLinks: []sentryapi.LoopbackLink{sentryapi.DefaultLoopbackLink}, IsRestore: restoring}
 	if err := s.manager.SetNetworkArgs(network, nil); err != nil {
 		return nil, err
@@ -103,7 +113,7 @@ func (s *sentry) attach(a *control.Attach, files []*os.File) ([]*os.File, error)
 	s.loader.PreSeccompCallback = func() {
 		s.filter.mustInstall()
 		if restoring {
-			s.pages = slowPageLoader(s.manager)
+			s.pages = slowPageLoader(s.manager, savedBytes)
 		}
 	}
 
@@ -132,6 +142,7 @@ func (s *sentry) attach(a *control.Attach, files []*os.File) ([]*os.File, error)
 			s.pages.oneAtATime()
 			buryPipes(k)
 		}
+		s.limiter.attach(k, int64(s.memory), s.pages)
 		return []*os.File{k.MemoryFile().File()}, nil
 	}
 }
@@ -141,6 +152,7 @@ func (s *sentry) freeze() error {
 		return nil
 	}
 	s.frozen = true
+	s.limiter.acting.Lock()
 	return s.manager.Pause(nil, nil)
 }
 
@@ -149,6 +161,7 @@ func (s *sentry) thaw() error {
 		return nil
 	}
 	s.frozen = false
+	defer s.limiter.acting.Unlock()
 	if s.begun == nil {
 		return s.manager.Resume(nil, nil)
 	}
