@@ -32,6 +32,7 @@ var hogs = map[string]string{
 	"a vector read":    "os.preadv(os.open('/sparse', 0), [private(size // 2), private(size // 2)], 0)",
 	"random bytes":     "os.urandom(size)",
 	"copies on write":  "m = private(100 << 20); fill(m)\nif os.fork(): os._exit(128 + os.WTERMSIG(os.wait()[1]))\nos.write(os.open('/proc/self/oom_score_adj', 1), b'100'); fill(m)",
+	"full pipes":       "import fcntl\nfor _ in range(500): w = os.pipe()[1]; fcntl.fcntl(w, fcntl.F_SETPIPE_SZ, 1 << 20); os.write(w, b'x' * (1 << 20))",
 	"an unmapped file": "fd = os.memfd_create(''); os.ftruncate(fd, size)\nfor i in range(0, size, 1 << 20): os.pwrite(fd, b'x' * (1 << 20), i)",
 }
 

@@ -9,6 +9,7 @@ import (
 	"gvisor.dev/gvisor/pkg/context"
 	"gvisor.dev/gvisor/pkg/sentry/fsimpl/tmpfs"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
+	"gvisor.dev/gvisor/pkg/sentry/kernel/pipe"
 	"gvisor.dev/gvisor/pkg/sentry/memmap"
 	"gvisor.dev/gvisor/pkg/sentry/mm"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
@@ -101,7 +102,7 @@ func mappedBytes(space *mm.MemoryManager, memory memmap.File, touched extents) (
 	return own, shared
 }
 
-// openBytes returns the room taken by the files in memory that a thread has open to write.
+// openBytes returns the room taken by the pipes and the files in memory that a thread has open to write.
 func openBytes(ctx context.Context, t *kernel.Task, touched extents) (bytes int64) {
 	var table *kernel.FDTable
 	if t.WithMuLocked(func(t *kernel.Task) { table = t.FDTable() }); table == nil {
@@ -109,7 +110,12 @@ func openBytes(ctx context.Context, t *kernel.Task, touched extents) (bytes int6
 	}
 	files := map[*vfs.Dentry]reflect.Value{}
 	table.ForEach(ctx, func(_ int32, file *vfs.FileDescription, _ kernel.FDFlags) bool {
-		if inMemory(file) && file.IsWritable() {
+		if !file.IsWritable() {
+			return true
+		}
+		if end, ok := file.Impl().(*pipe.VFSPipeFD); ok {
+			bytes += int64(private(reflect.ValueOf(end), "pipe", "buf").Len())
+		} else if inMemory(file) {
 			files[file.Dentry()] = private(reflect.ValueOf(file.Dentry().Impl()), "inode", "impl").Elem()
 		}
 		return true

@@ -28,7 +28,7 @@ const (
 	// fillRate is the most bytes that one CPU can take in a second.
 	fillRate = 4 << 30
 	// spaceCost is about what the host spends on the process behind each of the guest's.
-	spaceCost = 384 << 10
+	spaceCost = 256 << 10
 	// pagesPerTable is how many pages the guest can use for each that the host needs to index them.
 	pagesPerTable = 128
 )

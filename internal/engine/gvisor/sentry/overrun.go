@@ -40,7 +40,7 @@ func (l *limiter) relieve() {
 			return
 		}
 		l.kill(victim)
-		if l.awaitFreeing(victim.processes...); before-l.used() < victim.bytes/2 {
+		if l.reclaim(victim.processes...); before-l.used() < victim.bytes/2 {
 			// Its memory has outlived it, and the next in line is not to blame for that.
 			l.tolerate()
 		}
@@ -56,8 +56,8 @@ func (l *limiter) kill(victim program) {
 	}
 }
 
-// reclaim takes back all that can be had without a kill.
-func (l *limiter) reclaim() {
+// reclaim takes back all that can be had without another kill.
+func (l *limiter) reclaim(killed ...*kernel.ThreadGroup) {
 	file := l.kernel.MemoryFile()
 	if file.IsAsyncLoading() {
 		// Until then, pages that were freed unread still count, and nobody's can be told.
@@ -66,7 +66,7 @@ func (l *limiter) reclaim() {
 	}
 	file.StartEvictions()
 	file.WaitForEvictions()
-	if l.awaitFreeing(); l.room() < 0 && l.heap.Load() > kernelAllowance/2 {
+	if l.awaitFreeing(killed...); l.heap.Load() > kernelAllowance/2 {
 		debug.FreeOSMemory()
 		l.measureHeap()
 	}
