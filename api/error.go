@@ -19,6 +19,7 @@ const (
 	CodeCanceled     Code = "canceled"      // a stop or a removal overtook the request
 	CodeTimeout      Code = "timeout"       // a deadline passed
 	CodeNoSpace      Code = "no_space"      // the store's disk is full
+	CodeNoMemory     Code = "no_memory"     // the host has too little to start or wake it; nothing was lost
 	CodeUnsupported  Code = "unsupported"   // this machine lacks something; see doctor
 	CodeHostStopping Code = "host_stopping" // nothing was done; ask the next host
 	CodeHostGone     Code = "host_gone"     // the host ended part way; the sandbox's programs did not

@@ -71,3 +71,15 @@ func TestLimitsAndOverrunsOfEachVersion(t *testing.T) {
 		Equal(t, group.OutOfMemory(), true)
 	}
 }
+
+func TestMemoryBounds(t *testing.T) {
+	root := tree(t, map[string]string{
+		"v1/cgroup.procs": "", "v1/job/cgroup.procs": "",
+		"v2/cgroup.procs": "", "v2/slice/cgroup.procs": "7", "v2/slice/cgroup.type": "domain",
+	})
+	mounts := []*mountinfo.Info{{FSType: "cgroup", Root: "/", Mountpoint: root + "/v1", VFSOptions: "memory"}, {FSType: "cgroup2", Root: "/", Mountpoint: root + "/v2"}}
+	bounds := func(own string) string { return strings.ReplaceAll(fmt.Sprint(memoryBounds(own, mounts)), root, "") }
+	Equal(t, bounds("4:memory:/job\n0::/slice\n"), "[{false map[memory:/v1/job]} {false map[memory:/v1]}]")
+	Equal(t, bounds("0::/slice\n"), "[{true map[memory:/v2/slice]} {true map[memory:/v2]}]")
+	Equal(t, bounds(""), "[]")
+}

@@ -37,44 +37,57 @@ func Parent() func() Group {
 		mu.Lock()
 		defer mu.Unlock()
 		if found == nil || slices.ContainsFunc(found.distinctDirs(), func(dir string) bool { return unix.Access(dir, unix.F_OK) != nil }) {
-			found = new(findOwnParent())
+			found = new(findParent(ownGroups()))
 		}
 		return *found
 	}
 }
 
-func findOwnParent() Group {
-	own, err := os.ReadFile("/proc/self/cgroup")
-	if err != nil {
-		return Group{}
-	}
-	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
-	if err != nil {
-		return Group{}
-	}
-	return findParent(string(own), mounts)
+// ownGroups returns this process's list of its groups, and where groups are mounted. What
+// cannot be read is empty.
+func ownGroups() (string, []*mountinfo.Info) {
+	own, _ := os.ReadFile("/proc/self/cgroup")
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup", "cgroup2"))
+	return string(own), mounts
 }
 
-func findParent(own string, mounts []*mountinfo.Info) Group {
-	v1, v2 := Group{Dirs: map[string]string{}}, func() Group { return Group{} }
+// membership is where a line of that list would be in one mount.
+type membership struct {
+	mount            *mountinfo.Info
+	controllers, dir string
+}
+
+func (m membership) v2() bool { return m.mount.FSType == "cgroup2" && m.controllers == "" }
+
+// controls is for v1.
+func (m membership) controls(name string) bool {
+	return listed(m.controllers, name) && listed(m.mount.VFSOptions, name)
+}
+
+func memberships(own string, mounts []*mountinfo.Info) (all []membership) {
 	for line := range strings.Lines(own) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		if len(fields) != 3 {
 			continue
 		}
 		for _, m := range mounts {
-			below, err := filepath.Rel(m.Root, fields[2])
-			if err != nil || !filepath.IsLocal(below) {
-				continue
+			if below, err := filepath.Rel(m.Root, fields[2]); err == nil && filepath.IsLocal(below) {
+				all = append(all, membership{m, fields[1], filepath.Join(m.Mountpoint, below)})
 			}
-			dir := filepath.Join(m.Mountpoint, below)
-			if m.FSType == "cgroup2" && fields[1] == "" {
-				v2 = func() Group { return findV2(m.Mountpoint, dir) }
-			}
-			for _, name := range controllers {
-				if listed(fields[1], name) && listed(m.VFSOptions, name) && writable(dir, "tasks") {
-					v1.Dirs[name] = dir
-				}
+		}
+	}
+	return all
+}
+
+func findParent(own string, mounts []*mountinfo.Info) Group {
+	v1, v2 := Group{Dirs: map[string]string{}}, func() Group { return Group{} }
+	for _, m := range memberships(own, mounts) {
+		if m.v2() {
+			v2 = func() Group { return findV2(m.mount.Mountpoint, m.dir) }
+		}
+		for _, name := range controllers {
+			if m.controls(name) && writable(m.dir, "tasks") {
+				v1.Dirs[name] = m.dir
 			}
 		}
 	}

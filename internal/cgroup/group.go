@@ -122,9 +122,7 @@ func (g Group) OutOfMemory() bool {
 	if g.V2 {
 		file = "memory.events"
 	}
-	counters := words(dir, file)
-	i := slices.Index(counters, "oom_kill")
-	return i >= 0 && i+1 < len(counters) && counters[i+1] != "0"
+	return counter(words(dir, file), "oom_kill") > 0
 }
 
 func write(dir, file, value string) error {

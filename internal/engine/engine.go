@@ -52,6 +52,8 @@ type Engine interface {
 	Facts(id string) Facts
 	// MemoryHeld returns the bytes of host memory that a sandbox's machine holds.
 	MemoryHeld(ctx context.Context, id string) int64
+	// MemoryToLaunch returns about how many it will hold after a Boot, or a Restore.
+	MemoryToLaunch(id string, restore bool) int64
 
 	// Tidy clears what an interrupted host left, and returns the builds of Lull
 	// that some machine or saved memory needs. No other call may overlap it.
@@ -83,9 +85,10 @@ type Machine interface {
 
 // Spec is what a machine is given.
 type Spec struct {
-	ID        string
-	Hostname  string
-	CPUs      int
+	ID       string
+	Hostname string
+	CPUs     int
+	// MemoryMiB is a limit. A program that overruns it gets SIGKILL, and the machine lives.
 	MemoryMiB int
 	MaxTasks  int
 	// Workspace is the host folder to share, with no link in its path, or empty. Memory that

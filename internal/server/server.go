@@ -152,6 +152,7 @@ var statuses = map[api.Code]int{
 	api.CodeCanceled:     http.StatusConflict,
 	api.CodeTimeout:      http.StatusGatewayTimeout,
 	api.CodeNoSpace:      http.StatusInsufficientStorage,
+	api.CodeNoMemory:     http.StatusInsufficientStorage,
 	api.CodeUnsupported:  http.StatusNotImplemented,
 	api.CodeHostStopping: http.StatusServiceUnavailable,
 	api.CodeInternal:     http.StatusInternalServerError,

@@ -94,6 +94,9 @@ var memoryCases = map[string]func(*Sandbox){
 		intact := s.bootWithBystander()
 		large := s.python("data = os.urandom(110 << 20)")
 		s.Hibernate()
+		if boot, wake := s.Engine.MemoryToLaunch(s.Spec.ID, false)>>20, s.Engine.MemoryToLaunch(s.Spec.ID, true)>>20; boot < 1 || wake < 134 || wake > boot+memoryMiB {
+			s.Fatalf("a boot is said to take %d MiB, and a wake %d", boot, wake)
+		}
 		s.Wake()
 		// The newcomer crosses the limit while it is the smaller of the two.
 		s.start("python3", "-c", greed+"fill(private(80 << 20))").wait()

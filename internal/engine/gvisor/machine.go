@@ -91,6 +91,23 @@ func (e *Engine) MemoryHeld(ctx context.Context, id string) int64 {
 	return reply.MemoryBytes
 }
 
+// bareBytes is what a machine with a shell in it costs the host.
+const bareBytes = 24 << 20
+
+// MemoryToLaunch implements engine.Engine.
+func (e *Engine) MemoryToLaunch(id string, restore bool) int64 {
+	bytes := int64(bareBytes)
+	if restore {
+		// Every page is loaded, and the kernel's state is held twice while it is decoded.
+		for name, copies := range map[string]int64{control.PagesFile: 1, control.KernelFile: 2} {
+			if info, err := os.Stat(e.path(disksDir, id, memoryDir, name)); err == nil {
+				bytes += copies * info.Size()
+			}
+		}
+	}
+	return bytes
+}
+
 // ask makes one request of a sandbox's keeper.
 func (e *Engine) ask(ctx context.Context, id string, op control.Op, files ...*os.File) (control.Reply, []*os.File, error) {
 	conn, err := unixsock.Dial(ctx, "unixpacket", e.path(disksDir, id, control.SocketFile))
