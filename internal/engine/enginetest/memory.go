@@ -143,7 +143,7 @@ os.remove(f.name)`, path)).wait()
 	"files in memory run out of space first": func(s *Sandbox) {
 		intact := s.bootWithBystander()
 		s.Sh("mount -t tmpfs -o size=2G none /mnt")
-		for _, filler := range []string{"head -c 1G /dev/zero > /dev/shm/f", "head -c 1G /dev/zero > /mnt/f", "fallocate -l 1G /mnt/g"} {
+		for _, filler := range []string{"head -c 1G /dev/zero > /dev/shm/f", "head -c 1G /dev/zero > /mnt/f", "fallocate -l 1G /mnt/g", "head -c 150M /dev/zero > /f; cp /f /mnt/f"} {
 			testkit.Contains(s, s.Sh(fmt.Sprintf("(%s) 2>&1 || true", filler)), "No space left")
 		}
 		s.Sh("dd if=/dev/urandom of=/dev/shm/f bs=1M count=4 conv=notrunc; rm /dev/shm/f /mnt/f; head -c 100M /dev/zero > /mnt/f")

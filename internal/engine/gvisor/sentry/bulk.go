@@ -47,6 +47,9 @@ func (l *limiter) wrapSystemCalls() {
 	}
 	wrapSystemCall(unix.SYS_GETRANDOM, l.limitRandom)
 	wrapSystemCall(unix.SYS_FALLOCATE, l.limitAllocation)
+	wrapSystemCall(unix.SYS_SENDFILE, l.limitCopy(0, 3))
+	wrapSystemCall(unix.SYS_COPY_FILE_RANGE, l.limitCopy(2, 4))
+	wrapSystemCall(unix.SYS_SPLICE, l.limitCopy(2, 4))
 }
 
 func (l *limiter) limitTransfer(kind transfer, stock kernel.SyscallFn) kernel.SyscallFn {
@@ -176,17 +179,40 @@ func (l *limiter) limitRandom(stock kernel.SyscallFn) kernel.SyscallFn {
 
 func (l *limiter) limitAllocation(stock kernel.SyscallFn) kernel.SyscallFn {
 	return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-		if file := t.GetFile(args[0].Int()); file != nil {
-			defer file.DecRef(t)
-			if length := args[3].Int64(); inMemory(file) && file.IsWritable() && args[1].Int()&linux.FALLOC_FL_PUNCH_HOLE == 0 && length > 0 {
-				if !l.promiseToFile(length) {
-					return 0, nil, linuxerr.ENOSPC
-				}
-				defer l.promised.Add(-length)
+		if length := args[3].Int64(); length > 0 && args[1].Int()&linux.FALLOC_FL_PUNCH_HOLE == 0 && fillsMemory(t, args[0]) {
+			if !l.promiseToFile(length) {
+				return 0, nil, linuxerr.ENOSPC
 			}
+			defer l.promised.Add(-length)
 		}
 		return stock(t, number, args)
 	}
+}
+
+// limitCopy is for a call that copies between descriptors, and may stop short. It is given
+// the places of two arguments. Callers ask for far more than there is, so none is promised.
+func (l *limiter) limitCopy(target, length int) func(kernel.SyscallFn) kernel.SyscallFn {
+	return func(stock kernel.SyscallFn) kernel.SyscallFn {
+		return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
+			if args[length].Int64() > 0 && fillsMemory(t, args[target]) {
+				if !l.promiseToFile(piece) {
+					return 0, nil, linuxerr.ENOSPC
+				}
+				l.promised.Add(-piece)
+				args[length].Value = min(args[length].Value, uintptr(max(piece, l.limit-l.used()-l.keptFromFiles())))
+			}
+			return stock(t, number, args)
+		}
+	}
+}
+
+func fillsMemory(t *kernel.Task, fd arch.SyscallArgument) bool {
+	file := t.GetFile(fd.Int())
+	if file == nil {
+		return false
+	}
+	defer file.DecRef(t)
+	return inMemory(file) && file.IsWritable()
 }
 
 // keptFromFiles is the room that files in memory leave, so that a command can still remove them.

@@ -2,12 +2,11 @@ package sentry
 
 import (
 	"os"
-	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"gvisor.dev/gvisor/pkg/atomicbitops"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 
 	"lull/internal/engine/gvisor/control"
@@ -41,13 +40,12 @@ const (
 // what it had left. An idle guest is not looked at.
 type limiter struct {
 	// Set before the guest runs.
-	statm   *os.File
-	cpus    int
-	limit   int64
-	kernel  *kernel.Kernel
-	running *atomicbitops.Int64 // the kernel's count of threads that are not asleep
-	pages   pageLoader
-	timer   *time.Timer
+	statm  *os.File
+	cpus   int
+	limit  int64
+	kernel *kernel.Kernel
+	pages  pageLoader
+	timer  *time.Timer
 
 	spaces   atomic.Int64 // address spaces
 	heap     atomic.Int64 // the sentry's own bytes, at the timer's last look
@@ -72,7 +70,6 @@ func newLimiter(statm *os.File, cpus int) (*limiter, error) {
 // attach is called once the kernel that is to run exists.
 func (l *limiter) attach(k *kernel.Kernel, limit int64, pages pageLoader) {
 	l.kernel, l.limit, l.pages = k, limit, pages
-	l.running = private(reflect.ValueOf(k), "runningTasks").Addr().Interface().(*atomicbitops.Int64)
 	l.timer = time.AfterFunc(time.Hour, l.look)
 	l.timer.Stop()
 	// What was borne before a save is borne after it.
@@ -135,9 +132,15 @@ func (l *limiter) look() {
 	}
 	l.check()
 	// In this order, a thread that starts to run meanwhile is not missed.
-	if l.watching.Store(false); l.running.Load() > 0 {
+	if l.watching.Store(false); slices.ContainsFunc(l.kernel.TaskSet().Root.Tasks(), isBusy) {
 		l.watch()
 	}
+}
+
+// isBusy counts a wait for the host's disk, which gVisor's own count of running threads does not.
+func isBusy(t *kernel.Task) bool {
+	state := t.TaskGoroutineState()
+	return state == kernel.TaskGoroutineRunningApp || state == kernel.TaskGoroutineRunningSys || state == kernel.TaskGoroutineBlockedUninterruptible
 }
 
 func (l *limiter) measureHeap() { l.heap.Store(control.PrivateBytes(l.statm)) }
