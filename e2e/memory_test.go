@@ -162,11 +162,17 @@ func TestStartThatCannotFitLosesNothing(t *testing.T) {
 	w.lull("config", "set", "host.memory_reserve", "2G")
 	w.refused(1, words("start small"), "cannot start small: it needs")
 	w.is("small", api.Stopped, "start_failed")
-	w.lull("stop", "c")
 	w.refused(2, words("config set host.memory_reserve 99%"), "percentage")
 	w.lull("config", "set", "host.memory_reserve", "5%")
-	intact["a"]()
-	intact["b"]()
+	for _, name := range names {
+		intact[name]()
+		w.lull("hibernate", name)
+	}
+
+	OK(t, w.group.Limit(cgroup.Limits{MemoryBytes: 128 << 20}))
+	w.lull("stop", "c")
+	w.is("c", api.Stopped, "user_stop")
+	Contains(t, w.onHost("cat store/host.log"), "stopping without a clean shutdown")
 }
 
 func TestFailedEvictionIsNotRepeated(t *testing.T) {

@@ -104,7 +104,7 @@ func (op *operation) winRoom(c claim, kind string) error {
 		if op.ctx.Err() != nil {
 			return context.Cause(op.ctx)
 		} else if !fits() {
-			return noMemory(c.bytes, free)
+			return noMemory(op.current().Name, c.bytes, free)
 		}
 	}
 	p.claims.grant(c)
@@ -136,13 +136,13 @@ func (m *Manager) couldFree(ctx context.Context, sandboxes []*sandbox, bytes int
 	return false
 }
 
-func noMemory(need int64, free freeMemory) *api.Error {
-	has, hint := units.FormatBytes(free.available)+" free", "free some memory, as with `lull hibernate NAME` (`lull ls --live` shows what each sandbox holds), and try again"
+func noMemory(name string, need int64, free freeMemory) *api.Error {
+	has, hint := units.FormatBytes(free.available)+" free", "free some memory (`lull ls --live` shows what each sandbox holds, and `lull hibernate` frees it)"
 	if free.reserve > 0 {
 		has += fmt.Sprintf(" and keeps %s in reserve", units.FormatBytes(free.reserve))
 	}
 	if free.available >= need {
-		hint += "; or keep less in reserve: lull config set " + settings.MemoryReserve + " SIZE"
+		hint += ", or keep less with `lull config set " + settings.MemoryReserve + " SIZE`"
 	}
-	return api.Errorf(api.CodeNoMemory, "it needs %s of memory, but the host has %s, and no idle sandboxes can make up the rest", units.FormatBytes(need), has).WithHint("%s", hint)
+	return api.Errorf(api.CodeNoMemory, "it needs %s of memory, but the host has %s, and no idle sandboxes can make up the rest", units.FormatBytes(need), has).WithHint("%s; then: lull start %s", hint, name)
 }

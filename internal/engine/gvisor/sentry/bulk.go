@@ -155,13 +155,18 @@ func (l *limiter) inPieces(t *kernel.Task, buffers hostarch.AddrRangeSeq, move f
 		} else if n < uintptr(buffer.Length()) {
 			break
 		}
-		buffers = buffers.DropFirst(int(n))
-		l.check()
-		if relieved := l.shortage.Load(); relieved != nil && t.Block(*relieved) != nil || isKilled(t) {
+		if buffers = buffers.DropFirst(int(n)); !l.mayGoOn(t) {
 			break
 		}
 	}
 	return done, nil, nil
+}
+
+// mayGoOn waits out any shortage, unless a signal or a freeze comes first.
+func (l *limiter) mayGoOn(t *kernel.Task) bool {
+	l.check()
+	relieved := l.shortage.Load()
+	return (relieved == nil || t.Block(*relieved) == nil) && !isKilled(t)
 }
 
 func (l *limiter) limitRandom(stock kernel.SyscallFn) kernel.SyscallFn {

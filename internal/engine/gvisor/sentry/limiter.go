@@ -26,6 +26,8 @@ const (
 const (
 	// fillRate is the most bytes that one CPU can take in a second.
 	fillRate = 4 << 30
+	// faultBytes is what gVisor maps for one fault.
+	faultBytes = 2 << 20
 	// spaceCost is about what the host spends on the process behind each of the guest's.
 	spaceCost = 256 << 10
 	// pagesPerTable is how many pages the guest can use for each that the host needs to index them.
@@ -35,9 +37,9 @@ const (
 // limiter holds the guest to its memory limit, which gVisor does not.
 //
 // The guest's memory is one host file, in which a page takes room once it is touched.
-// The sentry sees only the first touch in each 2 MiB. So the limiter looks at each of
-// those faults, and while any thread runs, also as soon as the guest could have used up
-// what it had left. An idle guest is not looked at.
+// The sentry sees only the first touch in each 2 MiB. So the limiter looks as soon as the
+// guest could have used up its room, going by the count of those faults and, while any
+// thread runs, by the clock. An idle guest is not looked at.
 type limiter struct {
 	// Set before the guest runs.
 	statm  *os.File
@@ -51,6 +53,7 @@ type limiter struct {
 	heap     atomic.Int64 // the sentry's own bytes, at the timer's last look
 	grace    atomic.Int64 // added to the limit
 	promised atomic.Int64 // bytes that calls in flight may yet take
+	unspent  atomic.Int64 // the room at the last check, less faultBytes for each fault since
 	watching atomic.Bool  // the timer is set
 	// shortage is set while the guest is over its limit, and closed when that ends.
 	// Meanwhile no thread returns to its program.
@@ -104,9 +107,16 @@ func (l *limiter) promise(bytes, spare int64) bool {
 	return false
 }
 
+func (l *limiter) noteFault() {
+	if l.unspent.Add(-faultBytes) < 0 {
+		l.check()
+	}
+}
+
 // check begins a shortage if the guest is over its limit.
 func (l *limiter) check() {
-	if l.room() < 0 && l.shortage.Load() == nil {
+	room := l.room()
+	if l.unspent.Store(room); room < 0 && l.shortage.Load() == nil {
 		if relieved := make(chan struct{}); l.shortage.CompareAndSwap(nil, &relieved) {
 			go func() {
 				l.relieve()

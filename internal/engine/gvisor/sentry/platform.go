@@ -98,7 +98,7 @@ func (t *limitedThread) Switch(ctx context.Context, mm platform.MemoryManager, a
 	t.memory.MemoryManager = mm
 	signal, fault, err := t.Context.Switch(ctx, &t.memory, ac, cpu)
 	if fault.Any() {
-		t.limiter.check()
+		t.limiter.noteFault()
 	}
 	return signal, fault, err
 }
