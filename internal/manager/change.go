@@ -130,6 +130,7 @@ func (m *Manager) Configure(key, value string) error {
 	if err := m.Settings.Set(key, value); err != nil {
 		return err
 	}
+	m.heedMemory()
 	for _, s := range m.all() {
 		m.retime(s)
 		if m.syncPorts(s, nil); lifecycle.Live(m.recordOf(s).Origin) {

@@ -129,7 +129,7 @@ func (op *operation) fail(doing string, err error) error {
 	switch booting := r.State == api.Starting || r.State == api.Rebooting || lifecycle.Cancelable(r.State); {
 	case problem.Code == api.CodeCanceled || problem.Code == api.CodeHostStopping:
 		why.reason = api.ReasonCanceled
-	case to != api.Stopped:
+	case to != api.Stopped || problem.Code == api.CodeNoMemory:
 	case booting || r.State == api.Deleting:
 		to = api.Errored
 	case op.crashReason != "":

@@ -46,23 +46,23 @@ func (e *Engine) probe(ctx context.Context) error {
 	return e.remove(ctx, dir)
 }
 
-// Limits implements engine.Engine. The guest's own kernel limits processes.
+// Limits implements engine.Engine. The guest's own kernel limits memory and processes.
 func (e *Engine) Limits() api.Limits {
 	dirs := e.parent().Dirs
-	limits := api.Limits{CPU: dirs[cgroup.CPU] != "", Memory: dirs[cgroup.Memory] != "", Processes: true}
+	limits := api.Limits{CPU: dirs[cgroup.CPU] != "", Memory: true, Processes: true}
 	if _, err := findFormatter(); err != nil {
 		limits.DiskNote = err.Error()
 	}
 	limits.Disk = limits.DiskNote == ""
 	var missing []string
 	if !limits.CPU {
-		missing = append(missing, "CPU")
+		missing = append(missing, "no CPU limit can be set")
 	}
-	if !limits.Memory {
-		missing = append(missing, "memory")
+	if dirs[cgroup.Memory] == "" {
+		missing = append(missing, "only the sandbox's own kernel limits its memory")
 	}
 	if len(missing) > 0 {
-		limits.Note = "no " + strings.Join(missing, " or ") + " limit can be set, because this user has no cgroup to set it in"
+		limits.Note = strings.Join(missing, ", and ") + ", because this user has no cgroup to set limits in"
 	}
 	return limits
 }
