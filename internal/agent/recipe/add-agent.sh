@@ -1,6 +1,13 @@
 # Installs the agent's newest version in /opt/lull/agent, with a launcher on the PATH.
 tools=/opt/lull/node package=/opt/lull/agent/lib/node_modules/$LULL_PACKAGE launcher=/usr/local/bin/$LULL_COMMAND
 libc=glibc
+# Of Node's libraries, many a base lacks only this one.
+if $tools/bin/node -e '' 2>&1 | grep -q libatomic && [ -d /etc/ld.so.conf.d ]; then
+	mkdir $tools/lacking
+	cp $tools/libc/libatomic.so.1 $tools/lacking
+	echo $tools/lacking >/etc/ld.so.conf.d/zz-lull.conf
+	ldconfig || true
+fi
 if ! $tools/bin/node -e '' 2>/dev/null; then
 	if ls /lib/ld-musl-* >/dev/null 2>&1; then libc=musl; fi
 	mv $tools/bin/node $tools/libc/node

@@ -2,7 +2,9 @@
 import base64, hashlib, json, os, re, shutil, subprocess, sys, tempfile, urllib.request
 
 ROOT = "/opt/lull/node"
-NPM_MAJOR = "11"
+NPM_MAJOR = "12"
+ADD_LIBATOMIC = """apt-get update -qq -o Acquire::Languages=none && apt-get install -qq --no-install-recommends libatomic1 &&
+    rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb"""
 
 
 def find_registry() -> str:
@@ -36,10 +38,16 @@ def install(registry: str, package: str, major: str, folder: str, *members: str)
         subprocess.run(["tar", "-xzf", archive.name, "-C", folder, "--strip-components=1", "--no-same-owner", "--no-same-permissions", "-m", *members], check=True)
 
 
+def list_libraries() -> str:
+    return subprocess.check_output(["ldd", ROOT + "/bin/node"], text=True)
+
+
 def keep_libraries() -> None:
     """With these, Node runs on a base whose C library is old, or is musl."""
+    if "libatomic.so.1 => not found" in list_libraries():
+        subprocess.run(ADD_LIBATOMIC, shell=True, check=True)
     os.mkdir(ROOT + "/libc")
-    for path in re.findall(r"/\S+", subprocess.check_output(["ldd", ROOT + "/bin/node"], text=True)):
+    for path in re.findall(r"/\S+", list_libraries()):
         name = os.path.basename(path)
         shutil.copy(path, ROOT + "/libc/" + ("ld.so" if name.startswith("ld-") else name))
 
