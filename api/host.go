@@ -35,6 +35,7 @@ type Event struct {
 	Actor  string `json:"actor,omitempty"`
 
 	// For progress. A bridge has ID, Name and Message: the link, or the size of the copy.
+	// So has a message: its id and its state.
 	Image   string `json:"image,omitempty"`
 	Message string `json:"message,omitempty"`
 }
@@ -48,6 +49,7 @@ const (
 	EventProgress   EventType = "progress"
 	EventLinkOpened EventType = "link_opened"
 	EventCopied     EventType = "copied"
+	EventMessage    EventType = "message"
 )
 
 // Setting is one key of the configuration.

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"lull/api"
+	"lull/internal/link"
 	"lull/internal/policy"
 	"lull/internal/provider"
 )
@@ -34,6 +35,8 @@ type Agent struct {
 	Command string `json:"command"`
 	// Native is a pattern for the program in the package, if it is not a script for Node.
 	Native string `json:"native"`
+	// Ready is how it shows that it can take a message. Its templates add the hooks that give its words.
+	Ready link.Readiness `json:"ready"`
 	// User names user 1000, if the base has none.
 	User      string `json:"user"`
 	MemoryMiB int    `json:"memory_mib"`

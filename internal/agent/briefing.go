@@ -47,6 +47,12 @@ func (f Facts) Has(variable string) bool {
 // BriefingFile always holds Briefing.
 func (Facts) BriefingFile() string { return path.Join(link.OwnFolder, briefing) }
 
+// Teller is the command that gives Lull the agent's words.
+func (Facts) Teller() string { return link.Teller }
+
+// Hook returns a hook's shell command that runs Teller, and never fails the agent.
+func (Facts) Hook(args string) string { return link.Teller + " $PPID " + args + " 2>/dev/null || true" }
+
 const briefing = "briefing.md"
 
 // templates has each agent's own, by its name, and the briefing with them.

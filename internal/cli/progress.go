@@ -136,6 +136,8 @@ func describeEvent(e api.Event) string {
 		return fmt.Sprintf("%s  %s: opened %s", at, e.Name, e.Message)
 	case e.Type == api.EventCopied:
 		return fmt.Sprintf("%s  %s: copied %s to the clipboard", at, e.Name, e.Message)
+	case e.Type == api.EventMessage:
+		return fmt.Sprintf("%s  %s: message %s", at, e.Name, e.Message)
 	case e.From == "":
 		return fmt.Sprintf("%s  %s: %s (%s by %s)", at, e.Name, e.To, e.Reason, e.Actor)
 	}

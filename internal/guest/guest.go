@@ -36,9 +36,11 @@ type guest struct {
 	main  *mainCommand
 }
 
-// Run serves the link, and returns only if the link fails.
+// Run serves the link, and returns only if the link fails. An agent's hooks run it too: see link.Teller.
 func Run() error {
-	if os.Getpid() != 1 {
+	if os.Getpid() != 1 && len(os.Args) > 1 && os.Args[1] == link.TellCommand {
+		return tell(os.Args[2:])
+	} else if os.Getpid() != 1 {
 		return errors.New("this program runs only as PID 1 of a sandbox")
 	}
 	// These would end PID 1, and the sandbox with it. They are caught rather than
@@ -92,6 +94,8 @@ func (g *guest) serve(st *link.Stream) {
 		reply.Exit, err = g.processes.attach(st, req.Attach)
 	case req.Follow != nil:
 		g.processes.follow(st, req.Follow)
+	case req.Converse != nil:
+		g.processes.converse(st, req.Converse)
 	case req.Files != nil:
 		err = serveFiles(st, req.Files, &reply)
 	case req.Dial != nil:

@@ -29,14 +29,10 @@ func Open(args []string) error {
 	if len(args) != 1 || len(args[0]) >= maxLink || strings.Contains(args[0], "\n") {
 		return errors.New("give one http or https link")
 	}
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err == nil {
-		err = unix.Connect(fd, &unix.SockaddrUnix{Name: openerSocket})
-	}
+	conn, err := callOn(openerSocket)
 	if err != nil {
 		return err
 	}
-	conn := os.NewFile(uintptr(fd), openerSocket)
 	if _, err := conn.WriteString(args[0] + "\n"); err != nil {
 		return err
 	}
@@ -51,14 +47,23 @@ func Open(args []string) error {
 	return nil
 }
 
-// listenForOpener returns nil if it fails, and the opener then says that it cannot connect.
-func listenForOpener() *os.File {
+// callOn connects to one of PID 1's sockets.
+func callOn(name string) (*os.File, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err == nil {
+		err = unix.Connect(fd, &unix.SockaddrUnix{Name: name})
+	}
+	return os.NewFile(uintptr(fd), name), err
+}
+
+// listenAs returns nil if it fails, and callers then cannot connect.
+func listenAs(name string) *os.File {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	if err != nil || unix.Bind(fd, &unix.SockaddrUnix{Name: openerSocket}) != nil || unix.Listen(fd, 16) != nil {
+	if err != nil || unix.Bind(fd, &unix.SockaddrUnix{Name: name}) != nil || unix.Listen(fd, 16) != nil {
 		closeFDs(fd)
 		return nil
 	}
-	return os.NewFile(uintptr(fd), openerSocket)
+	return os.NewFile(uintptr(fd), name)
 }
 
 // serveOpener answers one caller at a time, with a line that is empty on success.

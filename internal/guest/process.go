@@ -163,6 +163,9 @@ func (p *process) supervise(s *supervisor, r *run, err error) {
 			if !stopped {
 				s.Phase = phase
 			}
+			if p.session != nil {
+				p.session.endTalk()
+			}
 		})
 		if r != nil {
 			// What it left behind might hold a port or a lock that the next run needs. In a

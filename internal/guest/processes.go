@@ -14,6 +14,7 @@ type processTable struct {
 	mu       sync.Mutex
 	byID     map[string]*process
 	follower *follower // nil until a host follows
+	post     post
 }
 
 func newProcessTable() *processTable { return &processTable{byID: map[string]*process{}} }

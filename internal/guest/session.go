@@ -25,6 +25,7 @@ type session struct {
 	// replies are the screen's answers, on their way to the program.
 	replies  []byte
 	replying bool
+	talk     talk
 }
 
 // maxReplies bounds the answers that wait for a program that asks and does not read.
@@ -67,6 +68,7 @@ func (s *session) renew() link.Size {
 
 func (s *session) connect(io *stdio) {
 	s.io, s.replies = io, nil
+	s.beginTalk()
 	// A viewer may have changed it since the terminal was opened.
 	io.resize(s.size())
 }
@@ -81,6 +83,7 @@ func (s *session) feed(data []byte) {
 		v.offer(forward, scrolled)
 	}
 	s.noteChange()
+	s.heedOutput()
 	if len(replies) > 0 && len(s.replies) < maxReplies && s.io != nil {
 		if s.replies = append(s.replies, replies...); !s.replying {
 			s.replying = true
@@ -140,6 +143,7 @@ func (s *session) typed(v *viewer, input []byte) {
 	// The screen's size follows whoever is using it.
 	if input = bytes.Clone(s.screen.Learn(input)); !screen.Incidental(input) {
 		s.fit(v)
+		s.heedInput()
 	}
 	io := s.io
 	unlock()

@@ -29,7 +29,8 @@ func (g *guest) setup(s *link.Setup, certificates io.Reader) error {
 			return fmt.Errorf("limit processes: %w", err)
 		}
 		g.tasks = tasks
-		go g.processes.serveOpener(listenForOpener())
+		go g.processes.serveOpener(listenAs(openerSocket))
+		go g.processes.serveTellers(listenAs(tellerSocket))
 		setUpShare(s.Share)
 		setUpImage(s.Share != nil)
 		if err := useResolver(s.Resolver); err != nil {

@@ -50,6 +50,8 @@ type Request struct {
 	Follow *Follow `json:"follow,omitempty"`
 	Files  *Files  `json:"files,omitempty"`
 
+	Converse *Converse `json:"converse,omitempty"`
+
 	Connections *struct{} `json:"connections,omitempty"`
 	Dial        *Dial     `json:"dial,omitempty"`
 	Listen      *Listen   `json:"listen,omitempty"`

@@ -95,7 +95,7 @@ func (op *operation) spawn(p store.Process, how link.Spawn) error {
 	return nil
 }
 
-// followProcesses joins the roster to a new link, and starts what is due.
+// followProcesses joins the roster and the conversation to a new link, and starts what is due.
 func (op *operation) followProcesses() {
 	m, s := op.manager, op.sandbox
 	s.roster.Follow(s.session, roster.Hooks{
@@ -103,6 +103,9 @@ func (op *operation) followProcesses() {
 		CaptureEvery: func() time.Duration { return m.Settings.Duration(settings.CaptureEvery) },
 		Capture:      func() { m.refresh(context.Background(), s, true) },
 	})
+	if !op.current().Builder {
+		m.converse(s, s.session)
+	}
 	for _, p := range s.roster.All() {
 		if p.State == api.ProcessStarting {
 			if err := op.spawn(p, link.Spawn{Persist: true}); err != nil {

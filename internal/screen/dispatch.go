@@ -14,8 +14,10 @@ func (t *Terminal) control(b byte) bool {
 		t.charsets.shift = 1
 	case shiftIn:
 		t.charsets.shift = 0
+	case bel:
+		t.signal(Signal{State: Rang})
 	default:
-		return b == bel
+		return false
 	}
 	return true
 }

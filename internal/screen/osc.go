@@ -41,6 +41,12 @@ func (t *Terminal) osc(raw []byte) bool {
 		return true
 	case 8:
 		return t.setLink(data)
+	case 9, 777:
+		t.notify(command, data)
+		return false
+	case 7501:
+		t.programStatus(data, end)
+		return false
 	case 52:
 		return copiedBase64(data) != nil
 	default:

@@ -39,6 +39,7 @@ type Terminal struct {
 	parser           parser
 	widths           widthCache
 	forward, replies []byte
+	signals          []Signal
 	scratch          []byte
 	answer           []byte // the start of a viewer's answer to ColorQuery
 }
@@ -74,7 +75,7 @@ func (t *Terminal) Feed(p []byte) (forward, replies []byte) {
 	if cap(t.forward) > 4*len(p)+maxCopy/4 {
 		t.forward = nil
 	}
-	t.forward, t.replies = t.forward[:0], t.replies[:0]
+	t.forward, t.replies, t.signals = t.forward[:0], t.replies[:0], t.signals[:0]
 	for len(p) > 0 {
 		kind, n := t.parser.next(p)
 		p = p[n:]

@@ -1,0 +1,184 @@
+package guest
+
+import (
+	"cmp"
+	"crypto/rand"
+	"time"
+
+	"lull/api"
+	"lull/internal/link"
+	"lull/internal/screen"
+	"lull/internal/transcript"
+)
+
+// talk is what one run of a session's program has said of itself, and the letters for it. It is
+// guarded by its table's lock.
+//
+// An agent reports its status on the terminal, in order with its output, and that marks its turns.
+// Its hooks add only the words.
+type talk struct {
+	alive                        bool
+	began, lastInput, lastOutput time.Time
+
+	status  screen.Signal // zero unless it reports one
+	watched bool          // the end of the program that reports is being waited for
+	greeted bool
+	turn    turn
+	// call is what a program with no status has asked for attention with.
+	call     string
+	calledAt time.Time
+
+	courier *courier // nil unless there are letters
+}
+
+// turn is an agent's work on a prompt.
+type turn struct {
+	begun, prompted bool
+	// typed is the key of the prompt, if that came from the terminal.
+	typed string
+	reply string
+}
+
+const (
+	// A bell so soon after a key is about that key, as a failed completion's is.
+	bellAfter = 3 * time.Second
+	// A program that shows more, so long after its call, has gone on without its user.
+	callLasts = 2 * time.Second
+
+	sessionEnded = "the session ended"
+)
+
+func (s *session) post() *post { return &s.process.table.post }
+
+func (s *session) beginTalk() { s.talk = talk{alive: true, began: time.Now()} }
+
+func (s *session) endTalk() {
+	if c := s.talk.courier; c != nil {
+		c.abandon()
+	}
+	s.talk = talk{}
+	s.post().wake.raise()
+}
+
+func (t *talk) presence() link.Presence {
+	p := link.Presence{App: t.status.App}
+	switch {
+	case t.status.State == screen.Working:
+		p.Activity = string(api.Working)
+	case t.status.State == screen.Blocked:
+		p.Activity, p.Needs = string(api.Waiting), t.status.Text
+	case t.status.State != "":
+		p.Activity = string(api.Ready)
+	case t.call != "":
+		p.Activity, p.Needs = string(api.Waiting), t.call
+	}
+	return p
+}
+
+func (s *session) heedInput() {
+	s.talk.lastInput = time.Now()
+	s.setCall("")
+}
+
+func (s *session) setCall(text string) {
+	if t := &s.talk; t.call != text {
+		t.call = text
+		s.post().wake.raise()
+	}
+}
+
+// heedOutput is called after each piece of output, so its usual path is short.
+func (s *session) heedOutput() {
+	t := &s.talk
+	if t.call != "" && time.Since(t.calledAt) > callLasts {
+		s.setCall("")
+	}
+	for _, signal := range s.screen.Signals() {
+		switch {
+		case !t.alive:
+		case signal.State != screen.Notified && signal.State != screen.Rang:
+			s.setStatus(signal)
+		case t.status.State != "":
+		case signal.State == screen.Notified || time.Since(t.began) > bellAfter && time.Since(t.lastInput) > bellAfter:
+			t.calledAt = time.Now()
+			s.setCall(cmp.Or(transcript.Summary(signal.Text), t.call, "it rang the bell"))
+		}
+	}
+	if t.courier != nil {
+		t.lastOutput = time.Now()
+		t.courier.wake.raise()
+	}
+}
+
+func (s *session) setStatus(status screen.Signal) {
+	t := &s.talk
+	status.App, status.Text = cmp.Or(api.Legalize(status.App), "agent"), transcript.Summary(status.Text)
+	switch t.status, t.call = status, ""; {
+	case status.State == screen.Working:
+		t.turn.begun = true
+	case status.State != screen.Blocked && t.turn.begun:
+		s.endTurn()
+	}
+	if status.State == screen.Cleared {
+		t.status = screen.Signal{}
+	} else if !t.watched {
+		t.watched = true
+		go s.clearStatusAtExit(s.io, s.process.status.PID)
+	}
+	if t.courier != nil {
+		t.courier.wake.raise()
+	}
+	s.post().wake.raise()
+}
+
+// clearStatusAtExit is for an agent that a shell started, and that may be killed.
+func (s *session) clearStatusAtExit(io *stdio, leader int) {
+	if job := foregroundJob(leader); job != leader && awaitExit(job) == nil {
+		defer s.lock()()
+		if s.io == io && s.talk.alive {
+			s.setStatus(screen.Signal{State: screen.Cleared})
+			s.talk.watched = false
+		}
+	}
+}
+
+// endTurn records the reply, or why there is none.
+func (s *session) endTurn() {
+	t := &s.talk
+	reply := link.Note{Kind: link.NoteReply, Key: rand.Text(), Process: s.process.spec.ID, Answers: t.turn.typed, Text: t.turn.reply}
+	switch state := t.status.State; {
+	case state == screen.Failed:
+		reply.Why = "the turn failed"
+		reply.Text = cmp.Or(t.status.Text, reply.Text)
+	case state != screen.Done && reply.Text == "" && t.turn.prompted:
+		reply.Why = "the turn was interrupted"
+	}
+	if c := t.courier; c != nil && c.awaitsReply() {
+		// The screen stands in where a hook had nothing to say.
+		c.answer(reply, reply.Text == "" && (!t.turn.prompted || t.status.State == screen.Failed))
+	} else if reply.Text != "" || reply.Answers != "" {
+		s.post().add(reply)
+	}
+	t.turn = turn{}
+}
+
+// hear takes what a hook has told.
+func (s *session) hear(kind, text string) {
+	t := &s.talk
+	switch kind {
+	case link.TellReady:
+		t.greeted = true
+	case link.TellReply:
+		t.turn.reply = text
+	case link.TellPrompt:
+		// The first prompt after a letter is that letter.
+		if c := t.courier; c == nil || !c.awaitsReply() || t.turn.prompted {
+			t.turn.typed = rand.Text()
+			s.post().add(link.Note{Kind: link.NotePrompt, Key: t.turn.typed, Process: s.process.spec.ID, Text: text})
+		}
+		t.turn.prompted = true
+	}
+	if t.courier != nil {
+		t.courier.wake.raise()
+	}
+}
