@@ -61,6 +61,57 @@ func (term *terminal) prompts(m *model, sandbox, word string) {
 	Equal(term, term.sh(sandbox, "cat /workspace/"+word+".txt"), word+" 1000")
 }
 
+// converses starts a stopped agent with a message, and sees each way in which a turn can end.
+func (w *world) converses(m *model, name, app string) {
+	w.Helper()
+	defer func() {
+		if w.Failed() {
+			w.Log(w.try("screen", name).stdout, w.try("conversation", name).stdout)
+		}
+	}()
+	Equal(w, *w.inspect(name).Agent, api.AgentStatus{Name: app})
+	long := strings.Repeat("Some background.\n", 30) + "do task-cold"
+	Equal(w, w.ask(name, long), "finished-cold")
+	Equal(w, strings.Count(m.heard("cold"), "Some background.") >= 30, true)
+	Equal(w, *w.inspect(name).Agent, api.AgentStatus{Name: app, Connected: true, Activity: api.Ready})
+	w.lull("hibernate", name)
+	Equal(w, w.ask(name, "do task-warm"), "finished-warm")
+
+	refusal := w.try("send", name, "--wait", "--timeout", "1m", "do task-refused")
+	Equal(w, refusal.code, 1)
+	Contains(w, refusal.stdout+refusal.stderr, "the mock says no", "the turn failed")
+
+	term := w.onTerminal("attach", name)
+	term.shows("the mock says no")
+	term.prompts(m, name, "typed")
+	w.agentIs(name, api.Ready)
+	w.lull("send", name, "do task-endless")
+	w.agentIs(name, api.Working)
+	term.press("\x1b")
+	w.agentIs(name, api.Ready)
+	term.detach()
+	w.eventually("the interruption is recorded", func() bool { return len(w.conversation(name)) >= 10 })
+	var said []string
+	for _, m := range w.conversation(name)[2:] {
+		if m.Note != "" {
+			m.Source, m.Text = "reply", m.Note
+		}
+		said = append(said, fmt.Sprint(m.Source, ": ", m.Text))
+	}
+	Equal(w, strings.Join(said, "\n"), `sent: do task-warm
+agent: finished-warm
+sent: do task-refused
+reply: the turn failed
+typed: do task-typed
+agent: finished-typed
+sent: do task-endless
+reply: the turn was interrupted`)
+
+	// Claude Code puts an interrupted prompt back in its input, where it must not join the next.
+	Equal(w, w.ask(name, "do task-after"), "finished-after")
+	Equal(w, strings.Contains(m.heard("after"), "task-endlessdo"), false)
+}
+
 func TestRealAgents(t *testing.T) {
 	t.Parallel()
 	i := newIsland(t, useMirror+`
@@ -142,6 +193,35 @@ func TestRealAgents(t *testing.T) {
 		Contains(w, m.heard("login"), "chatgpt.com/backend-api/codex/responses", "Bearer "+hush+"-access", "Chatgpt-Account-Id:[acct-7]")
 		w.lull("hibernate", "codex")
 		w.assertNoValue()
+	})
+
+	for _, agent := range [][2]string{{"claude-code", "work"}, {"codex", "other"}, {"pi", "work"}} {
+		run("messages to "+agent[0], func(w *world) {
+			name := "talk-" + agent[0]
+			w.lull("create", name, "--agent", agent[0], "--account", agent[1], "--network", "locked")
+			w.converses(m, name, agent[0])
+			w.lull("rm", "--force", name)
+		})
+	}
+
+	run("a message never answers a question", func(w *world) {
+		w.lull(words("config set agents.permission_prompts true")...)
+		defer w.lull(words("config set agents.permission_prompts false")...)
+		w.lull(words("create asks --agent claude-code --network locked --account work")...)
+		// Its user's own hooks run beside Lull's.
+		w.sh("asks", `echo '{"permissions": {"ask": ["Bash"]}, "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "touch ~/stopped"}]}]}}' >~/.claude/settings.json`)
+		w.lull("send", "asks", "do task-asked")
+		w.agentIs("asks", api.Waiting)
+		Contains(w, w.inspect("asks").Agent.Needs, "asked.txt")
+		w.lull("send", "asks", "--session", "claude", "do task-behind")
+		Equal(w, w.sh("asks", "ls"), "")
+		term := w.onTerminal("attach", "asks")
+		term.shows("Do you want to proceed?")
+		term.press("\r")
+		w.eventually("it asks about the next", func() bool { return strings.Contains(w.inspect("asks").Agent.Needs, "behind.txt") })
+		Equal(w, w.conversation("asks")[2].Text, "finished-asked")
+		Equal(w, w.sh("asks", "ls . ~/stopped | grep -c 'txt\\|stopped'"), "2")
+		w.lull("rm", "--force", "asks")
 	})
 
 	run("what it is told follows the host", func(w *world) {

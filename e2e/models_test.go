@@ -14,7 +14,8 @@ import (
 )
 
 // model is a mock of Anthropic's Messages API and OpenAI's Responses API. To a prompt with
-// "do task-WORD" it has the agent's shell write WORD.txt, and then says "finished-WORD".
+// "do task-WORD" it has the agent's shell write WORD.txt, and then says "finished-WORD". It refuses
+// task-refused, and never answers task-endless.
 type model struct {
 	mu    sync.Mutex
 	turns []string // each request's host, path, headers and body
@@ -55,7 +56,13 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	tasks, shell := taskWord.FindAllSubmatch(body, -1), regexp.MustCompile(`"name":"([Bb]ash|exec)"`).FindSubmatch(body)
 	if tasks == nil || shell == nil {
 		answer(send, "nothing to do", "", "")
-	} else if word := string(tasks[len(tasks)-1][1]); strings.Contains(string(body), "call_"+word) {
+	} else if word := string(tasks[len(tasks)-1][1]); word == "refused" {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = io.WriteString(w, `{"type": "error", "error": {"type": "invalid_request_error", "message": "the mock says no"}}`)
+	} else if word == "endless" {
+		<-r.Context().Done()
+	} else if strings.Contains(string(body), "call_"+word) {
 		answer(send, "finished-"+word, "", "")
 	} else {
 		answer(send, string(shell[1]), "call_"+word, fmt.Sprintf("echo %s $(id -u) >%[1]s.txt", word))

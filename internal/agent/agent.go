@@ -35,8 +35,8 @@ type Agent struct {
 	Command string `json:"command"`
 	// Native is a pattern for the program in the package, if it is not a script for Node.
 	Native string `json:"native"`
-	// Ready is how it shows that it can take a message. Its templates add the hooks that give its words.
-	Ready link.Readiness `json:"ready"`
+	// Manner is how it takes a message. Its templates add the hooks that give its words.
+	link.Manner
 	// User names user 1000, if the base has none.
 	User      string `json:"user"`
 	MemoryMiB int    `json:"memory_mib"`

@@ -54,7 +54,7 @@ func (a *app) sendCommand() *cobra.Command {
 		}
 		return a.answerExchange(name, exchange, wait)
 	})
-	cmd.Example = "  lull send api --wait fix the failing test\n  git diff | lull send api -"
+	cmd.Example = "  lull send api --wait fix the failing test\n  lull send box --wait -- ls -l\n  git diff | lull send api -"
 	flags := cmd.Flags()
 	flags.StringVar(&req.Session, "session", "", "the session to type into; by default the image's own")
 	flags.BoolVarP(&wait, "wait", "w", false, "wait for the reply, and print it")

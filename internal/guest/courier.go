@@ -17,6 +17,8 @@ const (
 	startPatience = 5 * time.Second
 	// agentPatience is how long an agent may take to start. Nothing is typed at one that has not.
 	agentPatience = 90 * time.Second
+	// typingPause is how long a person at the terminal must have left off.
+	typingPause = 2 * time.Second
 	// Enter waits for the text's echo, and then for a lull. Some programs take keys that come
 	// faster than burstGap for a paste, in which Enter is only a new line.
 	echoPatience = 500 * time.Millisecond
@@ -144,7 +146,7 @@ func until(d time.Duration, times ...time.Time) time.Duration {
 func (c *courier) hold(l *letter, why string) {
 	if l.held != why {
 		l.held = why
-		c.session.post().add(link.Note{Kind: link.NoteHeld, Key: l.Key, Why: why})
+		c.session.post().mention(link.Note{Kind: link.NoteHeld, Key: l.Key, Why: why})
 	}
 }
 
@@ -166,7 +168,7 @@ func obstacle(status screen.Signal) string {
 func (c *courier) awaitReady(l *letter) {
 	t, asked := &c.session.talk, time.Now()
 	c.await(l, func() time.Duration {
-		switch started := t.status.State != "" && (t.greeted || l.Awaits != link.ByGreeting); {
+		switch started := t.status.State != "" && (t.greeted || l.Manner.Ready != link.ByGreeting); {
 		case t.status.State == screen.Blocked:
 			c.hold(l, obstacle(t.status))
 			asked = time.Now()
@@ -175,12 +177,14 @@ func (c *courier) awaitReady(l *letter) {
 			c.hold(l, t.status.App+" is working")
 			asked = time.Now()
 			return forever
-		case !started && l.Awaits != "":
+		case !started && l.Manner.Ready != "":
 			left := until(agentPatience, asked)
 			if left <= 0 {
 				c.giveUp(l, fmt.Sprintf("the agent did not become ready within %v", agentPatience))
 			}
 			return left
+		case until(typingPause, t.lastKey) > 0:
+			return until(typingPause, t.lastKey)
 		case started || transcript.Prompting(c.session.screen, c.mode()):
 			// What has only just started is often still drawing.
 			return min(until(burstGap, t.lastOutput, t.began), until(startPatience, t.began))
@@ -197,6 +201,9 @@ func (c *courier) submit(l *letter) {
 		c.giveUp(l, fmt.Sprintf("the program reads whole lines, and the terminal keeps only %d bytes of each", transcript.MaxLine))
 		return
 	}
+	if !t.lastKey.IsZero() && l.Manner.SetAside != "" {
+		c.unlocked(func() { _ = c.keys.press(l.Manner.SetAside, true) })
+	}
 	l.exchange = transcript.Begin(s.screen, mode, l.Text)
 	fed := s.fed
 	var err error
@@ -209,7 +216,8 @@ func (c *courier) submit(l *letter) {
 		gap = burstGap
 	}
 	c.await(l, func() time.Duration {
-		if c.hold(l, obstacle(t.status)); l.held != "" {
+		if why := obstacle(t.status); why != "" {
+			c.hold(l, why)
 			return forever
 		} else if s.fed == fed {
 			return until(echoPatience, read)
@@ -220,12 +228,13 @@ func (c *courier) submit(l *letter) {
 		return
 	}
 	l.exchange.Typed(s.screen)
-	s.heedInput()
-	if t.turn = (turn{}); c.keys.pressEnter() != nil {
+	s.setCall("")
+	t.lastLetter, t.turn = time.Now(), turn{begun: t.turn.begun}
+	if c.keys.pressEnter() != nil {
 		c.giveUp(l, "the program did not read all of it")
 		return
 	}
-	l.entered = time.Now()
+	l.entered, l.held = t.lastLetter, ""
 	s.post().add(link.Note{Kind: link.NoteDelivered, Key: l.Key})
 }
 

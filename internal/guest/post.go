@@ -21,19 +21,21 @@ type post struct {
 	wake       flag
 }
 
-// maxUnkept bounds the text that waits for a host. Past it the oldest is lost, though not the
-// fact that it was said.
+// What waits for a host is bounded. Past maxUnkept the oldest text is lost, though not the fact
+// that it was said. Past maxUnkeptNotes, only what becomes of letters is noted.
 const (
 	maxUnkept      = 8 << 20
 	maxUnkeptNotes = 4096
 )
 
-func (p *post) add(n link.Note) {
-	if n.Kind == link.NotePrompt || n.Kind == link.NoteReply && n.Answers == "" {
-		if len(p.notes) >= maxUnkeptNotes {
-			return
-		}
+// mention adds a note that no letter's delivery depends on.
+func (p *post) mention(n link.Note) {
+	if len(p.notes) < maxUnkeptNotes {
+		p.add(n)
 	}
+}
+
+func (p *post) add(n link.Note) {
 	p.lastSerial++
 	n.Serial, n.Time = p.lastSerial, time.Now().UnixMilli()
 	if len(n.Text) > link.MaxNoteText {

@@ -143,7 +143,7 @@ func (s *session) typed(v *viewer, input []byte) {
 	// The screen's size follows whoever is using it.
 	if input = bytes.Clone(s.screen.Learn(input)); !screen.Incidental(input) {
 		s.fit(v)
-		s.heedInput()
+		s.heedKey()
 	}
 	io := s.io
 	unlock()

@@ -17,8 +17,9 @@ import (
 // An agent reports its status on the terminal, in order with its output, and that marks its turns.
 // Its hooks add only the words.
 type talk struct {
-	alive                        bool
-	began, lastInput, lastOutput time.Time
+	alive                      bool
+	began, lastKey, lastLetter time.Time
+	lastOutput                 time.Time // kept only while there is a courier
 
 	status  screen.Signal // zero unless it reports one
 	watched bool          // the end of the program that reports is being waited for
@@ -75,8 +76,8 @@ func (t *talk) presence() link.Presence {
 	return p
 }
 
-func (s *session) heedInput() {
-	s.talk.lastInput = time.Now()
+func (s *session) heedKey() {
+	s.talk.lastKey = time.Now()
 	s.setCall("")
 }
 
@@ -99,7 +100,7 @@ func (s *session) heedOutput() {
 		case signal.State != screen.Notified && signal.State != screen.Rang:
 			s.setStatus(signal)
 		case t.status.State != "":
-		case signal.State == screen.Notified || time.Since(t.began) > bellAfter && time.Since(t.lastInput) > bellAfter:
+		case signal.State == screen.Notified || until(bellAfter, t.began, t.lastKey, t.lastLetter) < 0:
 			t.calledAt = time.Now()
 			s.setCall(cmp.Or(transcript.Summary(signal.Text), t.call, "it rang the bell"))
 		}
@@ -157,7 +158,7 @@ func (s *session) endTurn() {
 		// The screen stands in where a hook had nothing to say.
 		c.answer(reply, reply.Text == "" && (!t.turn.prompted || t.status.State == screen.Failed))
 	} else if reply.Text != "" || reply.Answers != "" {
-		s.post().add(reply)
+		s.post().mention(reply)
 	}
 	t.turn = turn{}
 }
@@ -174,7 +175,7 @@ func (s *session) hear(kind, text string) {
 		// The first prompt after a letter is that letter.
 		if c := t.courier; c == nil || !c.awaitsReply() || t.turn.prompted {
 			t.turn.typed = rand.Text()
-			s.post().add(link.Note{Kind: link.NotePrompt, Key: t.turn.typed, Process: s.process.spec.ID, Text: text})
+			s.post().mention(link.Note{Kind: link.NotePrompt, Key: t.turn.typed, Process: s.process.spec.ID, Text: text})
 		}
 		t.turn.prompted = true
 	}

@@ -18,9 +18,16 @@ type Letter struct {
 	Run     string `json:"run"`
 	Process string `json:"process"`
 	// Text is left out once it is Delivered.
-	Text      string    `json:"text,omitempty"`
-	Delivered bool      `json:"delivered,omitempty"`
-	Awaits    Readiness `json:"awaits,omitempty"`
+	Text      string `json:"text,omitempty"`
+	Delivered bool   `json:"delivered,omitempty"`
+	Manner    Manner `json:"manner,omitzero"`
+}
+
+// Manner is how to address an agent. Its JSON is part of the store's format, and of an agent.json.
+type Manner struct {
+	Ready Readiness `json:"ready,omitempty"`
+	// SetAside is the key that puts away what has been typed and not submitted, until the next prompt is.
+	SetAside string `json:"set_aside,omitempty"`
 }
 
 // Readiness is how a program shows that it has started. The empty one is by its prompt.

@@ -72,8 +72,8 @@ func (op *operation) post(session string, message api.Message) (sent store.Messa
 	m, s, r := op.manager, op.sandbox, op.current()
 	ctx, cancel := op.whileAlive()
 	defer cancel()
-	l, err := m.openLine(ctx, s, s.session)
-	if err != nil {
+	l := op.line()
+	if err := l.await(ctx); err != nil {
 		return sent, explain("send a message to "+r.Name, err, "lull restart "+r.Name)
 	}
 	op.syncRoster(false)
@@ -84,7 +84,7 @@ func (op *operation) post(session string, message api.Message) (sent store.Messa
 	message.Time, message.Session = now(), p.Request.Name
 	sent = store.Message{Message: message, Key: rand.Text(), Run: l.run, Process: p.ID}
 	if a, ok := m.agentOf(r); ok && p.Request.Name == m.sessionOf(r).Name {
-		sent.Awaits = string(a.Ready)
+		sent.Manner = a.Manner
 	}
 	err = m.editConversation(s, func(c *draft) error {
 		if open, err := m.Store.OpenMessages(s.id); err != nil {
@@ -105,7 +105,7 @@ func (op *operation) post(session string, message api.Message) (sent store.Messa
 }
 
 func letterOf(m store.Message) link.Letter {
-	letter := link.Letter{Key: m.Key, Run: m.Run, Process: m.Process, Awaits: link.Readiness(m.Awaits), Delivered: m.State != api.MessageQueued}
+	letter := link.Letter{Key: m.Key, Run: m.Run, Process: m.Process, Manner: m.Manner, Delivered: m.State != api.MessageQueued}
 	if !letter.Delivered {
 		letter.Text = m.Text
 	}

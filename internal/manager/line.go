@@ -45,7 +45,8 @@ type talk struct {
 
 // line is a Converse call.
 type line struct {
-	stream *link.Stream
+	session *link.Session
+	stream  *link.Stream
 	// opened is closed once the guest has answered, with run or err.
 	opened chan struct{}
 	run    string
@@ -53,12 +54,25 @@ type line struct {
 	closed atomic.Bool
 }
 
-// converse joins the conversation to a link.
-func (m *Manager) converse(s *sandbox, session *link.Session) *line {
-	l := &line{stream: session.Open(), opened: make(chan struct{})}
+// resumeConversation is for a new link. A sandbox with no sessions and no open messages needs no line.
+func (op *operation) resumeConversation() {
+	s := op.sandbox
+	if open, _ := op.manager.Store.OpenMessages(s.id); len(open) > 0 || len(s.sessions()) > 0 {
+		op.line()
+	}
+}
+
+// line returns the sandbox's line, which it opens if need be.
+func (op *operation) line() *line {
+	m, s, session := op.manager, op.sandbox, op.sandbox.session
 	s.talk.mu.Lock()
+	defer s.talk.mu.Unlock()
+	if l := s.talk.line; l != nil && l.session == session && !l.closed.Load() {
+		return l
+	}
+	l := &line{session: session, stream: session.Open(), opened: make(chan struct{})}
 	s.talk.line = l
-	s.talk.mu.Unlock()
+	s.talk.stopAwaiting()
 	go func() {
 		defer l.stream.Close()
 		err := m.listen(s, l)
@@ -79,19 +93,13 @@ func (m *Manager) converse(s *sandbox, session *link.Session) *line {
 	return l
 }
 
-// openLine returns a line that the guest has answered on.
-func (m *Manager) openLine(ctx context.Context, s *sandbox, session *link.Session) (*line, error) {
-	s.talk.mu.Lock()
-	l := s.talk.line
-	s.talk.mu.Unlock()
-	if l == nil || l.closed.Load() {
-		l = m.converse(s, session)
-	}
+// await returns once the guest has answered.
+func (l *line) await(ctx context.Context) error {
 	select {
 	case <-l.opened:
-		return l, l.err
+		return l.err
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 }
 
@@ -102,7 +110,7 @@ func (m *Manager) listen(s *sandbox, l *line) error {
 		for _, message := range open {
 			req.Open = append(req.Open, letterOf(message))
 		}
-		if len(open) > 0 {
+		if len(open) > 0 && s.talk.line == l {
 			m.awaitReplies(s)
 		}
 		return err

@@ -87,6 +87,7 @@ func (op *operation) spawn(p store.Process, how link.Spawn) error {
 	}
 	if req.Terminal != nil {
 		how.Terminal = new(link.Size(p.Size))
+		op.line()
 	}
 	if _, err := op.call(link.Request{Spawn: &how}); err != nil {
 		return err
@@ -103,9 +104,7 @@ func (op *operation) followProcesses() {
 		CaptureEvery: func() time.Duration { return m.Settings.Duration(settings.CaptureEvery) },
 		Capture:      func() { m.refresh(context.Background(), s, true) },
 	})
-	if !op.current().Builder {
-		m.converse(s, s.session)
-	}
+	op.resumeConversation()
 	for _, p := range s.roster.All() {
 		if p.State == api.ProcessStarting {
 			if err := op.spawn(p, link.Spawn{Persist: true}); err != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"lull/api"
+	"lull/internal/link"
 )
 
 const messagesSchema = `
@@ -33,9 +34,9 @@ type Message struct {
 	// Key is the name that the guest knows it by.
 	Key string `json:"key"`
 	// These say where one that was sent is to go: see link.Letter.
-	Run     string `json:"run,omitempty"`
-	Process string `json:"process,omitempty"`
-	Awaits  string `json:"awaits,omitempty"`
+	Run     string      `json:"run,omitempty"`
+	Process string      `json:"process,omitempty"`
+	Manner  link.Manner `json:"manner,omitzero"`
 }
 
 // PutMessages durably adds or replaces messages, all or none, and drops the oldest if there are too many.

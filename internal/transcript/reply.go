@@ -93,7 +93,7 @@ func (e *Exchange) Reply(t *screen.Terminal, mode Mode) (text string, whole bool
 	}
 	prompt, last := strings.TrimRight(e.prompt, " "), len(lines)-1
 	if last >= 0 && !now.Alternate && strings.TrimSpace(now.InLine) != "" && strings.HasSuffix(lines[last], strings.TrimSpace(now.InLine)) {
-		if output, same := strings.CutSuffix(lines[last], prompt); same && prompt != "" {
+		if output, same := strings.CutSuffix(lines[last], prompt); same && prompt != "" && (mode == Lines) == (e.mode == Lines) {
 			lines[last] = output
 		} else if mode != Lines && prompt != "" {
 			// A line editor's new prompt. One in the mode Lines is a question, and belongs to the reply.
@@ -105,7 +105,8 @@ func (e *Exchange) Reply(t *screen.Terminal, mode Mode) (text string, whole bool
 
 func splitLines(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") }
 
-// withoutEcho drops, for each line of the message in turn, the next line that ends with it.
+// withoutEcho drops, for each line of the message in turn, the next line that has it. The kernel
+// echoes ahead of the program, whose prompts may then come before any line.
 func (e *Exchange) withoutEcho(lines []string) []string {
 	from := 0
 	for _, typed := range e.echo {
@@ -114,13 +115,18 @@ func (e *Exchange) withoutEcho(lines []string) []string {
 			if words == "" {
 				return line == "" || asks(line) || strings.Trim(line, ".") == ""
 			}
-			return strings.HasSuffix(strings.Join(strings.Fields(line), " "), words)
+			return strings.Contains(strings.Join(strings.Fields(line), " "), words)
 		})
 		if i < 0 {
 			break
 		}
 		from += i
 		lines = slices.Delete(lines, from, from+1)
+	}
+	for i := range lines {
+		for len(e.echo) > 1 && asks(e.prompt) && strings.HasPrefix(lines[i], e.prompt) {
+			lines[i] = lines[i][len(e.prompt):]
+		}
 	}
 	return lines
 }
