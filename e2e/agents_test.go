@@ -61,14 +61,16 @@ func (term *terminal) prompts(m *model, sandbox, word string) {
 	Equal(term, term.sh(sandbox, "cat /workspace/"+word+".txt"), word+" 1000")
 }
 
+func (w *world) logIfFailed(name string) {
+	if w.Failed() {
+		w.Log(w.try("screen", name).stdout, w.try("conversation", name).stdout)
+	}
+}
+
 // converses starts a stopped agent with a message, and sees each way in which a turn can end.
 func (w *world) converses(m *model, name, app string) {
 	w.Helper()
-	defer func() {
-		if w.Failed() {
-			w.Log(w.try("screen", name).stdout, w.try("conversation", name).stdout)
-		}
-	}()
+	defer w.logIfFailed(name)
 	Equal(w, *w.inspect(name).Agent, api.AgentStatus{Name: app})
 	long := strings.Repeat("Some background.\n", 30) + "do task-cold"
 	Equal(w, w.ask(name, long), "finished-cold")
@@ -79,14 +81,16 @@ func (w *world) converses(m *model, name, app string) {
 
 	refusal := w.try("send", name, "--wait", "--timeout", "1m", "do task-refused")
 	Equal(w, refusal.code, 1)
-	Contains(w, refusal.stdout+refusal.stderr, "the mock says no", "the turn failed")
+	Contains(w, strings.Join(words(refusal.stdout+refusal.stderr), " "), "the mock says no", "the turn failed")
 
 	term := w.onTerminal("attach", name)
-	term.shows("the mock says no")
+	term.shows("task-refused")
 	term.prompts(m, name, "typed")
 	w.agentIs(name, api.Ready)
+	stalled := m.stalled.Load()
 	w.lull("send", name, "do task-endless")
 	w.agentIs(name, api.Working)
+	w.eventually("the model is asked", func() bool { return m.stalled.Load() > stalled })
 	term.press("\x1b")
 	w.agentIs(name, api.Ready)
 	term.detach()
@@ -208,6 +212,7 @@ func TestRealAgents(t *testing.T) {
 		w.lull(words("config set agents.permission_prompts true")...)
 		defer w.lull(words("config set agents.permission_prompts false")...)
 		w.lull(words("create asks --agent claude-code --network locked --account work")...)
+		defer w.logIfFailed("asks")
 		// Its user's own hooks run beside Lull's.
 		w.sh("asks", `echo '{"permissions": {"ask": ["Bash"]}, "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "touch ~/stopped"}]}]}}' >~/.claude/settings.json`)
 		w.lull("send", "asks", "do task-asked")
@@ -217,7 +222,11 @@ func TestRealAgents(t *testing.T) {
 		Equal(w, w.sh("asks", "ls"), "")
 		term := w.onTerminal("attach", "asks")
 		term.shows("Do you want to proceed?")
-		term.press("\r")
+		// It ignores keys for a moment after it asks.
+		w.eventually("it takes the answer", func() bool {
+			term.press("\r")
+			return !strings.Contains(w.inspect("asks").Agent.Needs, "asked.txt")
+		})
 		w.eventually("it asks about the next", func() bool { return strings.Contains(w.inspect("asks").Agent.Needs, "behind.txt") })
 		Equal(w, w.conversation("asks")[2].Text, "finished-asked")
 		Equal(w, w.sh("asks", "ls . ~/stopped | grep -c 'txt\\|stopped'"), "2")

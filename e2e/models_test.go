@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	. "lull/internal/testkit"
 )
@@ -17,8 +18,9 @@ import (
 // "do task-WORD" it has the agent's shell write WORD.txt, and then says "finished-WORD". It refuses
 // task-refused, and never answers task-endless.
 type model struct {
-	mu    sync.Mutex
-	turns []string // each request's host, path, headers and body
+	mu      sync.Mutex
+	turns   []string // each request's host, path, headers and body
+	stalled atomic.Int32
 }
 
 type object = map[string]any
@@ -61,6 +63,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		_, _ = io.WriteString(w, `{"type": "error", "error": {"type": "invalid_request_error", "message": "the mock says no"}}`)
 	} else if word == "endless" {
+		m.stalled.Add(1)
 		<-r.Context().Done()
 	} else if strings.Contains(string(body), "call_"+word) {
 		answer(send, "finished-"+word, "", "")

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,6 +51,9 @@ type letter struct {
 	// entered is set when Enter is pressed, and closed when the last note about it is made.
 	entered time.Time
 	closed  bool
+	// turnEnded is set if the agent's turn gave no words, and failure then says whether it failed.
+	turnEnded time.Time
+	failure   string
 }
 
 func (s *session) holds(key string) bool {
@@ -244,6 +246,8 @@ func (c *courier) awaitReply(l *letter) {
 	reports := t.status.State != ""
 	c.await(l, func() time.Duration {
 		switch {
+		case !l.turnEnded.IsZero():
+			return min(until(echoPatience, l.turnEnded, t.lastOutput), until(commandPatience, l.turnEnded))
 		case reports && t.turn.begun:
 			c.hold(l, obstacle(t.status))
 			return forever
@@ -270,28 +274,36 @@ func (c *courier) awaitReply(l *letter) {
 	}
 }
 
+// awaitsReply reports whether the letter in hand is the prompt of the agent's turn.
 func (c *courier) awaitsReply() bool {
-	return len(c.letters) > 0 && !c.letters[0].entered.IsZero() && !c.letters[0].closed
+	if len(c.letters) == 0 {
+		return false
+	}
+	l := c.letters[0]
+	return !l.entered.IsZero() && l.turnEnded.IsZero() && !l.closed
+}
+
+// turnToScreen has the reply taken from the screen, once the agent has drawn it.
+func (c *courier) turnToScreen(failure string) {
+	c.letters[0].turnEnded, c.letters[0].failure = time.Now(), failure
 }
 
 func (c *courier) answerFromScreen() {
-	c.answer(link.Note{Kind: link.NoteReply, Key: rand.Text(), Process: c.session.process.spec.ID}, true)
+	l := c.letters[0]
+	text, whole := l.exchange.Reply(c.session.screen, c.mode())
+	c.answer(link.Note{Text: text, Why: l.failure, Cut: !whole, FromScreen: true})
 }
 
-// answer closes the letter in hand with a reply.
-func (c *courier) answer(reply link.Note, fromScreen bool) {
+// answer closes the letter in hand.
+func (c *courier) answer(reply link.Note) {
 	l := c.letters[0]
-	if l.closed, reply.Answers = true, l.Key; fromScreen {
-		text, whole := l.exchange.Reply(c.session.screen, c.mode())
-		reply.Text, reply.Cut, reply.FromScreen = text, !whole, true
-	}
-	c.session.post().add(reply)
-	c.wake.raise()
+	l.closed, reply.Answers = true, l.Key
+	c.session.post().add(c.session.words(link.NoteReply, reply))
 }
 
 // abandon is called when the run has ended. A program's last words are its reply, but not an agent's.
 func (c *courier) abandon() {
-	if c.awaitsReply() && !c.session.talk.turn.begun && !c.session.process.guest.children.isEnding() {
+	if l := c.letters[0]; !l.entered.IsZero() && !l.closed && !c.session.talk.turn.begun && !c.session.process.guest.children.isEnding() {
 		c.answerFromScreen()
 	}
 	for _, l := range c.letters {

@@ -143,10 +143,16 @@ func (s *session) clearStatusAtExit(io *stdio, leader int) {
 	}
 }
 
+// words makes n a prompt or a reply of this session's.
+func (s *session) words(kind link.NoteKind, n link.Note) link.Note {
+	n.Kind, n.Key, n.Process = kind, rand.Text(), s.process.spec.ID
+	return n
+}
+
 // endTurn records the reply, or why there is none.
 func (s *session) endTurn() {
 	t := &s.talk
-	reply := link.Note{Kind: link.NoteReply, Key: rand.Text(), Process: s.process.spec.ID, Answers: t.turn.typed, Text: t.turn.reply}
+	reply := link.Note{Answers: t.turn.typed, Text: t.turn.reply}
 	switch state := t.status.State; {
 	case state == screen.Failed:
 		reply.Why = "the turn failed"
@@ -155,10 +161,13 @@ func (s *session) endTurn() {
 		reply.Why = "the turn was interrupted"
 	}
 	if c := t.courier; c != nil && c.awaitsReply() {
-		// The screen stands in where a hook had nothing to say.
-		c.answer(reply, reply.Text == "" && (!t.turn.prompted || t.status.State == screen.Failed))
+		if reply.Text == "" && (!t.turn.prompted || t.status.State == screen.Failed) {
+			c.turnToScreen(reply.Why)
+		} else {
+			c.answer(reply)
+		}
 	} else if reply.Text != "" || reply.Answers != "" {
-		s.post().mention(reply)
+		s.post().mention(s.words(link.NoteReply, reply))
 	}
 	t.turn = turn{}
 }
@@ -174,8 +183,9 @@ func (s *session) hear(kind, text string) {
 	case link.TellPrompt:
 		// The first prompt after a letter is that letter.
 		if c := t.courier; c == nil || !c.awaitsReply() || t.turn.prompted {
-			t.turn.typed = rand.Text()
-			s.post().mention(link.Note{Kind: link.NotePrompt, Key: t.turn.typed, Process: s.process.spec.ID, Text: text})
+			prompt := s.words(link.NotePrompt, link.Note{Text: text})
+			t.turn.typed = prompt.Key
+			s.post().mention(prompt)
 		}
 		t.turn.prompted = true
 	}

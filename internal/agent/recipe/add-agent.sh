@@ -15,10 +15,11 @@ if ! $tools/bin/node -e '' 2>/dev/null; then
 	chmod 755 $tools/bin/node
 fi
 
-# npm checks each package against the registry's hash. No package's own script is run.
+# npm checks each package against the registry's hash. No package's own script is run. A mirror may
+# keep its files at another address, which npm takes for remote.
 printf %s "$LULL_QUICK_NPM" >/dev/shm/quick-npm.js
 $tools/bin/node --require /dev/shm/quick-npm.js $tools/bin/npm install --global --prefix /opt/lull/agent --libc $libc --ignore-scripts \
-	--cache /dev/shm/npm --no-audit --no-fund --no-update-notifier --loglevel error "$LULL_PACKAGE@latest"
+	--allow-remote all --cache /dev/shm/npm --no-audit --no-fund --no-update-notifier --loglevel error "$LULL_PACKAGE@latest"
 
 # shellcheck disable=SC2086,SC2116 # echo expands the pattern.
 if [ -n "$LULL_NATIVE" ]; then
