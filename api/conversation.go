@@ -104,10 +104,10 @@ func (e *Exchange) Update(m Message) {
 
 // Reached reports whether a wait for stage is over, for better or worse.
 func (e Exchange) Reached(stage Stage) bool {
-	switch m := e.Message; {
-	case stage == StageRecorded:
+	switch m := e.Message; stage {
+	case StageRecorded:
 		return true
-	case stage == StageAnswered:
+	case StageAnswered:
 		return !m.Open() && (m.State != MessageAnswered || e.Reply != nil)
 	default:
 		return m.State != MessageQueued || stage == "" && m.Note != ""

@@ -106,8 +106,8 @@ print("loading", flush=True)
 time.sleep(1)
 tty.setraw(0)
 os.write(1, b"\x1b[?2004h> " if sys.argv[1] == "pastes" else b"> ")
+time.sleep(2)
 while True:
-    time.sleep(1.2)
     data = os.read(0, 1 << 20)
     with open(sys.argv[1], "a") as log: print(json.dumps(data.decode(), ensure_ascii=False), file=log)
     os.write(1, b"\r\nsubmitted\r\n> " if data == b"\r" else b"[text]")`
@@ -150,7 +150,7 @@ func TestAConversationOutlivesItsHostAndItsSandbox(t *testing.T) {
 	past := w.outline("a")
 	Contains(t, past, "answered answered 1:", "first", "second")
 
-	w.refused(1, []string{"send", "a", "--wait", "--timeout", "2s", fmt.Sprintf(gated, "third")}, "after 2s")
+	w.refused(1, []string{"send", "a", "--wait", "--timeout", "2s", fmt.Sprintf(gated, "third")}, " 2s")
 	w.outlineBecomes("a", past+" delivered")
 	w.lull("host", "stop")
 	Equal(t, w.outline("a"), past+" delivered")
@@ -215,10 +215,10 @@ func TestAProgramThatReportsItsStatusIsAnAgent(t *testing.T) {
 	w.lull("send", "a", "ask")
 	w.agentIs("a", api.Waiting)
 	Equal(t, *w.inspect("a").Agent, api.AgentStatus{Name: "stand-in", Connected: true, Activity: api.Waiting, Needs: "may I?␛[2J"})
-	for range api.MaxOpenMessages - 1 {
+	queue := func() {
 		Equal(t, Must(w.api.Send(w.ctx, "a", api.SendRequest{Text: "next"})).Message.State, api.MessageQueued)
 	}
-	w.refused(1, words("send a more"), "32 earlier ones")
+	queue()
 	w.lull("hibernate", "a")
 	Equal(t, w.inspect("a").Agent.Connected, false)
 	Contains(t, w.lull("conversation", "a"), "(delivered: stand-in is waiting for you: may I?")
@@ -226,18 +226,24 @@ func TestAProgramThatReportsItsStatusIsAnAgent(t *testing.T) {
 	term := w.onTerminal("attach", "a")
 	term.shows("> ask")
 	term.press("yes\r")
-	const all = 2 + 2*api.MaxOpenMessages
-	for n := all / 2; n < all; n = len(w.conversation("a")) {
-		w.eventually("another is answered", func() bool { return len(w.conversation("a")) > n })
-	}
+	w.eventually("both are answered", func() bool { return len(w.conversation("a")) == 6 })
 	term.press("by hand\r")
-	w.eventually("what is typed is recorded", func() bool { return len(w.conversation("a")) == all+2 })
-	Contains(t, w.outline("a"), "3:␛]0;title␇YES 4:␛]0;title␇NEXT", fmt.Sprintf("0:by hand %d:␛]0;title␇BY HAND", all+1))
+	w.eventually("what is typed is recorded", func() bool { return len(w.conversation("a")) == 8 })
+	Contains(t, w.outline("a"), "3:␛]0;title␇YES 4:␛]0;title␇NEXT 0:by hand 7:␛]0;title␇BY HAND")
 
 	// The shell is a shell again once the agent has died.
 	w.refused(1, words("send a --wait die"), "the turn was interrupted")
 	Equal(t, w.inspect("a").Agent, nil)
 	Equal(t, w.ask("a", "echo back"), "back")
+	w.ask("a", `printf '\e]7501;state=working\a'`)
+	Equal(t, w.ask("a", "echo not stuck"), "not stuck")
+
+	w.ask("a", "python3 agent.py")
+	w.lull("send", "a", "ask")
+	for range api.MaxOpenMessages - 1 {
+		queue()
+	}
+	w.refused(1, words("send a more"), "32 earlier ones")
 }
 
 func TestBadMessagesAreRefusedAndWakeNothing(t *testing.T) {

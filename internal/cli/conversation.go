@@ -97,7 +97,9 @@ func (a *app) send(ctx context.Context, name string, req api.SendRequest, wait b
 		for err == nil && !exchange.Reached(stage) {
 			s, held := usual, exchange.Message.Note
 			if held != "" {
-				s = step{doing: held}
+				if s = (step{doing: held}); !a.json && !isTerminal(os.Stderr) {
+					note("lull: %s", held)
+				}
 			}
 			err = list.step(ctx, s, func() error {
 				for exchange.Message.Note == held && !exchange.Reached(stage) {

@@ -91,15 +91,16 @@ func (k *keyboard) pressEnter() error {
 	})
 }
 
-// foregroundJob returns the leader of the job that has pid's terminal, or 0.
-func foregroundJob(pid int) (job int) {
+// foregroundJob returns pid's name, and the leader of the job that has its terminal or 0.
+func foregroundJob(pid int) (name string, job int) {
 	const field = 5 // among those after the name
 	stat, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat"))
-	_, rest, _ := strings.CutLast(string(stat), ")")
+	name, rest, _ := strings.CutLast(string(stat), ")")
+	_, name, _ = strings.Cut(name, "(")
 	if fields := strings.Fields(rest); len(fields) > field {
 		job, _ = strconv.Atoi(fields[field])
 	}
-	return job
+	return name, job
 }
 
 // awaitExit waits for a process that is not PID 1's child.

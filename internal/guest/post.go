@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"slices"
@@ -135,18 +136,21 @@ func (t *processTable) accept(letter link.Letter) {
 	}
 }
 
-// presence picks the most pressing of the sessions', and of equals always the same one.
+// presence picks the most pressing of the sessions', and of equals always the same one. Work comes
+// before waiting, since a sandbox that waits may doze.
 func (t *processTable) presence() (most link.Presence) {
-	urgency := map[api.Activity]int{api.Ready: 1, api.Working: 2, api.Waiting: 3}
-	var chosen string
+	urgency := map[api.Activity]int{api.Ready: 1, api.Waiting: 2, api.Working: 3}
+	var chosen, app string
 	for id, p := range t.byID {
 		if p.session == nil {
 			continue
 		}
 		its := p.session.talk.presence()
+		app = max(app, its.App)
 		if more := urgency[api.Activity(its.Activity)] - urgency[api.Activity(most.Activity)]; more > 0 || more == 0 && id < chosen {
 			most, chosen = its, id
 		}
 	}
+	most.App = cmp.Or(most.App, app)
 	return most
 }

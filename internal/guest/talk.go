@@ -3,7 +3,11 @@ package guest
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"lull/api"
 	"lull/internal/link"
@@ -132,14 +136,21 @@ func (s *session) setStatus(status screen.Signal) {
 	s.post().wake.raise()
 }
 
-// clearStatusAtExit is for an agent that a shell started, and that may be killed.
+// clearStatusAtExit is for an agent that a shell started, and that may be killed. If the user's
+// shell has the terminal again, whatever reported has already gone.
 func (s *session) clearStatusAtExit(io *stdio, leader int) {
-	if job := foregroundJob(leader); job != leader && awaitExit(job) == nil {
-		defer s.lock()()
-		if s.io == io && s.talk.alive {
-			s.setStatus(screen.Signal{State: screen.Cleared})
-			s.talk.watched = false
+	name, job := foregroundJob(leader)
+	if job == leader && (len(s.process.spec.Argv) > 0 || !strings.HasSuffix(name, "sh")) {
+		return
+	} else if job != leader {
+		if err := awaitExit(job); err != nil && !errors.Is(err, unix.ESRCH) {
+			return
 		}
+	}
+	defer s.lock()()
+	if s.io == io && s.talk.alive {
+		s.setStatus(screen.Signal{State: screen.Cleared})
+		s.talk.watched = false
 	}
 }
 
