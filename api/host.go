@@ -39,6 +39,7 @@ type Event struct {
 	Health   Health   `json:"health,omitempty"`
 
 	// For progress. A bridge has ID, Name and Message: the link, or the size of the copy.
+	// So has a message: its id and its state.
 	Image   string `json:"image,omitempty"`
 	Message string `json:"message,omitempty"`
 }
@@ -54,6 +55,7 @@ const (
 	EventProgress   EventType = "progress"
 	EventLinkOpened EventType = "link_opened"
 	EventCopied     EventType = "copied"
+	EventMessage    EventType = "message"
 )
 
 // Setting is one key of the configuration.

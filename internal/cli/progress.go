@@ -140,6 +140,8 @@ func describeEvent(e api.Event) string {
 		return strings.TrimSuffix(fmt.Sprintf("%s  %s: %s: %s", at, e.Name, e.Activity, e.Message), ": ")
 	case e.Type == api.EventHealth:
 		return fmt.Sprintf("%s  %s: health %s", at, e.Name, e.Health)
+	case e.Type == api.EventMessage:
+		return fmt.Sprintf("%s  %s: message %s", at, e.Name, e.Message)
 	case e.From == "":
 		return fmt.Sprintf("%s  %s: %s (%s by %s)", at, e.Name, e.To, e.Reason, e.Actor)
 	}

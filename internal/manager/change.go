@@ -103,13 +103,17 @@ func assign[T any](field, value *T) {
 
 // Prune drops the records and history of sandboxes deleted before cutoff.
 func (m *Manager) Prune(cutoff time.Time) (api.Pruned, error) {
+	return m.prune(func(r store.Sandbox) bool { return !r.ChangedAt.After(cutoff) })
+}
+
+func (m *Manager) prune(chosen func(store.Sandbox) bool) (api.Pruned, error) {
 	// A repair must not bring one back meanwhile.
 	m.naming.Lock()
 	defer m.naming.Unlock()
 	pruned := api.Pruned{Pruned: []string{}}
 	var ids []string
 	for _, s := range m.all() {
-		if r := m.recordOf(s); r.State == api.Deleted && !r.ChangedAt.After(cutoff) {
+		if r := m.recordOf(s); r.State == api.Deleted && chosen(r) {
 			ids, pruned.Pruned = append(ids, r.ID), append(pruned.Pruned, r.Name)
 		}
 	}

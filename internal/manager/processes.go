@@ -87,6 +87,7 @@ func (op *operation) spawn(p store.Process, how link.Spawn) error {
 	}
 	if req.Terminal != nil {
 		how.Terminal = new(link.Size(p.Size))
+		op.line()
 	}
 	if _, err := op.call(link.Request{Spawn: &how}); err != nil {
 		return err
@@ -95,7 +96,7 @@ func (op *operation) spawn(p store.Process, how link.Spawn) error {
 	return nil
 }
 
-// followProcesses joins the roster to a new link, and starts what is due.
+// followProcesses joins the roster and the conversation to a new link, and starts what is due.
 func (op *operation) followProcesses() {
 	m, s := op.manager, op.sandbox
 	s.roster.Follow(s.session, roster.Hooks{
@@ -103,6 +104,7 @@ func (op *operation) followProcesses() {
 		CaptureEvery: func() time.Duration { return m.Settings.Duration(settings.CaptureEvery) },
 		Capture:      func() { m.refresh(context.Background(), s, true) },
 	})
+	op.resumeConversation()
 	for _, p := range s.roster.All() {
 		if p.State == api.ProcessStarting {
 			if err := op.spawn(p, link.Spawn{Persist: true}); err != nil {

@@ -134,7 +134,7 @@ const (
 	runningReview = time.Hour
 	// lastReview is how long an exiting host spends on it.
 	lastReview = 2 * time.Second
-	// deletedKept is how many records of deleted sandboxes are kept.
+	// deletedKept is how many records of deleted sandboxes are kept, beside those with a conversation.
 	deletedKept = 10_000
 )
 
@@ -199,7 +199,7 @@ func (m *Manager) review(ctx context.Context) {
 	err := m.Store.DropUsage(usage.Day(began.Add(-usage.Kept)))
 	if surplus := len(deleted) - deletedKept; err == nil && surplus > 0 {
 		slices.SortFunc(deleted, time.Time.Compare)
-		_, err = m.Prune(deleted[surplus-1])
+		_, err = m.prune(func(r store.Sandbox) bool { return !r.ChangedAt.After(deleted[surplus-1]) && !m.mayHaveConversation(r.ID) })
 	}
 	if err != nil {
 		slog.Warn("drop old records", "error", err)

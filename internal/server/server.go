@@ -85,7 +85,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func isLook(r *http.Request) bool {
 	_, call, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/sandboxes/"), "/")
 	steps := strings.Split(call, "/")
-	waits := r.URL.Path == "/v1/events" || call == "wait" || call == "network/events" || steps[0] == "processes" && len(steps) == 3 && (steps[2] == "wait" || r.URL.Query().Get("follow") == "true")
+	waits := r.URL.Path == "/v1/events" || call == "wait" || call == "network/events" || call == "messages/events" || steps[0] == "processes" && len(steps) == 3 && (steps[2] == "wait" || r.URL.Query().Get("follow") == "true")
 	needsGuest := slices.Contains([]string{"exec", "attach", "files", "ssh"}, steps[0])
 	return r.Method == http.MethodGet && !needsGuest && !waits
 }
