@@ -76,7 +76,9 @@ func (w *world) converses(m *model, name, app string) {
 	Equal(w, w.ask(name, long), "finished-cold")
 	Equal(w, strings.Count(m.heard("cold"), "Some background.") >= 30, true)
 	Equal(w, *w.inspect(name).Agent, api.AgentStatus{Name: app, Connected: true, Activity: api.Ready})
-	w.lull("hibernate", name)
+	w.lull("set", name, "--idle", "4s")
+	w.dozes(name, api.Hibernated)
+	w.lull("set", name, "--idle", "default")
 	Equal(w, w.ask(name, "do task-warm"), "finished-warm")
 
 	refusal := w.try("send", name, "--wait", "--timeout", "1m", "do task-refused")

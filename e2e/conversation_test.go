@@ -183,14 +183,18 @@ func TestAConversationOutlivesItsHostAndItsSandbox(t *testing.T) {
 	OK(t, follower.Wait())
 	Equal(t, w.outline("a"), past+" answered 9:3 unanswered")
 	Contains(t, w.lull("conversation", "a"), "to shell (undelivered: the s", "\n    echo never >>ran\n")
-	w.refused(1, words("send a hello"), "it is deleted")
+	w.refused(1, words("send a hello"), "it is deleted", "lull repair a")
+	w.lull("repair", "a")
+	Equal(t, w.ask("a", "echo again"), "again")
+	Equal(t, w.outline("a"), past+" answered 9:3 unanswered answered 12:again")
+	w.lull("rm", "--force", "a")
 	w.lull("prune")
 	w.refused(1, words("conversation a"), "there is no sandbox")
 }
 
 // standInAgent reports its status and tells its words, as a coding agent and its hooks do.
 const standInAgent = `
-import base64, json, os, subprocess
+import base64, json, os, subprocess, time
 def report(state, text=""): print(f"\x1b]7501;state={state}:app=stand-in:msg={base64.b64encode(text.encode()).decode()}\a", end="", flush=True)
 def tell(kind, text): subprocess.run(["/dev/lull-guest", "tell", str(os.getpid()), kind, "text"], input=json.dumps({"text": text}), text=True)
 report("idle")
@@ -201,6 +205,7 @@ while prompt := input("> "):
         report("blocked", "may I?\x1b[2J")
         prompt = input()
         report("working")
+    if prompt == "think": time.sleep(1000)
     if prompt == "die": os._exit(1)
     tell("reply", "\x1b]0;title\a" + prompt.upper())
     report("done")`
@@ -258,4 +263,30 @@ func TestBadMessagesAreRefusedAndWakeNothing(t *testing.T) {
 	w.refused(1, words("send b hello"), "no sandbox")
 	Equal(t, w.lull("conversation", "a", "--json"), "[]")
 	Equal(t, w.inspect("a").State, api.Stopped)
+}
+
+func TestAnAgentThatWaitsIsAnnouncedAndDozes(t *testing.T) {
+	w := newWorld(t)
+	w.lull("config", "set", "notify.command", `printf '%s|%s\n' >>~/told "$LULL_SANDBOX"`)
+	w.lull("create", "a", "--idle", "2s")
+	w.lull("exec", "a", "--", "sh", "-c", `printf %s "$0" >agent.py`, standInAgent)
+	w.ask("a", "python3 agent.py")
+	events := Must(w.api.Events(w.ctx, "a"))
+	defer func() { _ = events.Close() }()
+	w.lull("send", "a", "ask")
+	for e := (api.Event{}); e.Activity != api.Waiting; {
+		if e = Must(events.Next()); e.Activity == api.Waiting {
+			Equal(t, e.Message, "may I?␛[2J")
+		}
+	}
+	w.dozes("a", api.Hibernated)
+	w.lull("host", "stop")
+	Contains(t, w.lull("ls"), "hibernated (waiting)")
+
+	term := w.onTerminal("attach", "a")
+	term.shows("> ask")
+	term.press("yes\rthink\r")
+	w.agentIs("a", api.Working)
+	w.staysAwake("a", "its agent's turn")
+	Equal(t, w.onHost("cat told"), "a|a is waiting for you: may I?␛[2J")
 }

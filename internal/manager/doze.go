@@ -15,14 +15,14 @@ import (
 
 // When a sandbox is put away for idleness, and how.
 
-// retryAfter is the least idle time after a transition has failed, as on a full disk.
-const retryAfter = time.Minute
+// idleAfterFailure is the least idle time after a transition has failed, as on a full disk.
+const idleAfterFailure = time.Minute
 
 // idleLimit returns a sandbox's own time, or else the setting's. Zero is never.
 func (m *Manager) idleLimit(r store.Sandbox, own, setting string) time.Duration {
 	limit, _ := units.ParseDuration(cmp.Or(own, m.Settings.Text(setting)))
 	if limit > 0 && strings.HasSuffix(r.Reason, "_failed") {
-		return max(limit, retryAfter)
+		return max(limit, idleAfterFailure)
 	}
 	return limit
 }
