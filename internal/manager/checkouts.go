@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"lull/api"
@@ -41,28 +40,22 @@ func (m *Manager) planCheckout(f *fork, project, baseline string) error {
 	}
 	r.Checkout = &store.Checkout{Branch: r.Name, Baseline: baseline}
 	// It is made under another name, so that a failure removes nothing of the user's.
-	f.folders = append(f.folders, &mirror.Mirror{From: project, To: filepath.Join(filepath.Dir(r.Workspace), "."+r.ID), Plain: true})
+	f.note = birthNote{Draft: filepath.Join(filepath.Dir(r.Workspace), "."+r.ID), Checkout: r.Checkout}
+	f.folders = append(f.folders, &mirror.Mirror{From: project, To: f.note.Draft, Plain: true})
 	return os.MkdirAll(filepath.Dir(r.Workspace), 0o777)
 }
 
-// finishCheckouts puts each copy of the project on its branch, and in its place.
+// finishCheckouts puts each copy of the project on its branch, and syncs it.
 func (m *Manager) finishCheckouts(ctx context.Context, forks []*fork) error {
-	draft := func(f *fork) string { return f.folders[1].To }
 	for _, f := range forks {
-		if err := checkout.Branch(ctx, draft(f), f.record.Checkout.Branch); err != nil {
+		if err := checkout.Branch(ctx, f.note.Draft, f.record.Checkout.Branch); err != nil {
 			return err
 		}
 	}
-	if err := m.baseline(*forks[0].record.Checkout).Take(ctx, draft(forks[0])); err != nil {
+	if err := m.baseline(*forks[0].record.Checkout).Take(ctx, forks[0].note.Draft); err != nil {
 		return err
 	}
-	for _, f := range forks {
-		// This replaces only an empty folder.
-		if err := syscall.Rename(draft(f), f.record.Workspace); err != nil {
-			return &os.PathError{Op: "make", Path: f.record.Workspace, Err: err}
-		}
-	}
-	return durable.SyncAll(forks[0].record.Workspace)
+	return durable.SyncAll(forks[0].note.Draft)
 }
 
 func (m *Manager) baseline(c store.Checkout) checkout.Baseline {

@@ -19,6 +19,7 @@ import (
 // fork is a sandbox that is about to be made.
 type fork struct {
 	record store.Sandbox
+	note   birthNote
 	disk   engine.Copy
 	// folders are its logs, and then its checkout if it gets one.
 	folders []*mirror.Mirror
@@ -95,9 +96,7 @@ func (op *operation) fork(req api.ForkRequest, names []string) (births []*operat
 	defer func() {
 		for _, unborn := range forks[len(births):] {
 			unborn.discard()
-		}
-		if c := forks[0].record.Checkout; c != nil {
-			m.releaseBaseline(*c)
+			m.endBirth(unborn.record.ID, unborn.note)
 		}
 	}()
 	moment, err := op.copyFor(forks, spec)
@@ -114,9 +113,8 @@ func (op *operation) fork(req api.ForkRequest, names []string) (births []*operat
 			// Its programs hold the source's placeholders and stand-in addresses.
 			err := errors.Join(m.vault.Inherit(f.record.ID, source.ID), m.inheritNames(f.record.ID, source.ID), op.sandbox.adopt(moment))
 			close(inherited)
-			// The copy is of a moment that cannot be had again, so a stop does not cancel this.
-			if err = errors.Join(err, f.disk.Keep(context.WithoutCancel(op.ctx), f.record.ID)); err != nil {
-				return op.fail("fork", err)
+			if err := op.bear(f, err); err != nil {
+				return err
 			}
 			return op.beginFork(moment.Memory, start)
 		}})
@@ -124,10 +122,6 @@ func (op *operation) fork(req api.ForkRequest, names []string) (births []*operat
 			return births, err
 		}
 		births = append(births, birth)
-		go func() {
-			<-birth.done
-			f.disk.Discard()
-		}()
 		// Until then the source must not be removed.
 		select {
 		case <-inherited:
@@ -191,6 +185,11 @@ func checkForkFolder(source store.Sandbox, req api.ForkRequest, memory bool) err
 
 // copyFor copies the sandbox for the first fork, and that copy for the others.
 func (op *operation) copyFor(forks []*fork, spec engine.CopySpec) (moment store.Point, err error) {
+	for _, f := range forks {
+		if err := op.manager.noteBirth(f); err != nil {
+			return moment, err
+		}
+	}
 	first := forks[0]
 	if first.disk, moment, err = op.capture(spec, first.folders...); err != nil {
 		return moment, err
@@ -211,6 +210,28 @@ func (op *operation) copyFor(forks []*fork, spec engine.CopySpec) (moment store.
 		return moment, op.manager.finishCheckouts(op.ctx, forks)
 	}
 	return moment, nil
+}
+
+// bear gives a fork its disk and its checkout. If that fails, or err is set already, it deletes the fork.
+func (op *operation) bear(f *fork, err error) error {
+	defer op.manager.endBirth(f.record.ID, f.note)
+	// Its tool need not be waited for.
+	defer func() { go f.disk.Discard() }()
+	if err == nil {
+		// The copy is of a moment that cannot be had again, so a stop does not cancel this.
+		err = f.disk.Keep(context.WithoutCancel(op.ctx), f.record.ID)
+	}
+	if err == nil {
+		err = f.note.placeCheckout(f.record.Workspace)
+	}
+	if err == nil {
+		return nil
+	}
+	problem := explain("fork "+f.record.Name, err, "lull doctor")
+	op.reason = "fork_failed"
+	op.move(api.Deleting, op.cause, problem.Message)
+	_ = op.finishRemoval()
+	return problem
 }
 
 func (op *operation) beginFork(memory, start bool) error {

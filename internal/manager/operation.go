@@ -86,7 +86,8 @@ func (m *Manager) drain(s *sandbox, op *operation, release func()) {
 	defer release()
 	for op != nil {
 		op.noticeCrash()
-		if op.err = context.Cause(op.life); op.err == nil {
+		// A new sandbox is in flight already, and only its first operation can end that.
+		if op.err = context.Cause(op.life); op.err == nil || lifecycle.InFlight(op.current().State) {
 			op.err = op.work(op)
 		}
 		op.endFlight()
@@ -145,7 +146,8 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	record.PausedByUser = pausedByUser(record.PausedByUser, to, why.actor != api.ActorHost && problem == "")
 	op.startFlight(to)
 	m.account(before, &record, t)
-	if err := m.Store.Move(record, t, to == api.Deleting || to.Ended()); err != nil {
+	synced := to == api.Deleting || to.Ended() || lifecycle.ShowsIntent(t.From, to) && s.hasLastingProcess()
+	if err := m.Store.Move(record, t, synced); err != nil {
 		slog.Error("record a transition", "sandbox", record.Name, "to", to, "error", err)
 	}
 	m.mu.Lock()
@@ -153,6 +155,7 @@ func (op *operation) move(to api.State, why cause, problem string) {
 	m.mu.Unlock()
 	m.followState(s, record)
 	m.announce(record, t)
+	m.reviveIfDue(s, record)
 }
 
 func now() time.Time { return time.Now().UTC() }

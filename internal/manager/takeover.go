@@ -17,6 +17,8 @@ func (m *Manager) TakeOver() error {
 	if err := errors.Join(m.clearBuilders(), m.finishPoints()); err != nil {
 		return err
 	}
+	m.finishBirths()
+	var settling sync.WaitGroup
 	for _, s := range m.all() {
 		if m.recordOf(s).State == api.Deleted {
 			continue
@@ -27,18 +29,18 @@ func (m *Manager) TakeOver() error {
 		}
 		r := m.recordOf(s)
 		if machine == nil {
-			if state, _ := recovered(r, m.Engine.Facts(s.id)); state == r.State && state != api.Deleting {
+			if state, _ := m.recovered(r, m.Engine.Facts(s.id)); state == r.State && state != api.Deleting {
 				if !lifecycle.Live(state) {
 					s.roster.Ended(false)
 				}
+				m.reviveIfDue(s, r)
 				continue
 			}
 		}
-		settled := make(chan struct{})
-		op := &operation{own: true, cause: byHost(api.ReasonHostRecovered), work: func(op *operation) error { return op.recover(machine, settled) }}
-		m.submit(s, op)
-		<-settled
+		settling.Add(1)
+		m.submit(s, &operation{own: true, cause: byHost(api.ReasonHostRecovered), work: func(op *operation) error { return op.recover(machine, settling.Done) }})
 	}
+	settling.Wait()
 	for _, s := range m.all() {
 		m.syncPorts(s, nil)
 	}
@@ -47,9 +49,11 @@ func (m *Manager) TakeOver() error {
 }
 
 // recovered returns the state that a sandbox is in after its host died, and why.
-func recovered(r store.Sandbox, facts engine.Facts) (api.State, string) {
+func (m *Manager) recovered(r store.Sandbox, facts engine.Facts) (api.State, string) {
 	state := lifecycle.Settle(r.State, r.Origin, lifecycle.Facts{Alive: facts.Alive, Saved: facts.Saved})
 	switch {
+	case m.stillborn(r):
+		return api.Deleting, api.ReasonHostRecovered
 	case state == r.State || r.State == api.Deleting:
 		return r.State, r.Reason
 	case facts.Alive || state == api.Hibernated && r.State != api.Asleep:
@@ -58,28 +62,23 @@ func recovered(r store.Sandbox, facts engine.Facts) (api.State, string) {
 	return state, api.ReasonHostCrashed
 }
 
-// recover closes settled once the record is true. What remains, such as a removal
+// recover calls settled once the record is true. What remains, such as a removal
 // to finish, is ordinary work in the queue.
-func (op *operation) recover(machine engine.Machine, settled chan<- struct{}) error {
+func (op *operation) recover(machine engine.Machine, settled func()) error {
 	r := op.current()
 	if machine != nil {
 		op.keep(machine)
 	}
-	if r.State == api.Deleting {
-		close(settled)
-		rule, _ := lifecycle.Plan(api.Remove, api.Stopped)
-		op.startFlight(api.Deleting)
-		return op.finish(api.Remove, rule, false)
-	}
-	state, reason := recovered(r, engine.Facts{Alive: machine != nil, Saved: op.manager.Engine.Facts(r.ID).Saved})
+	state, reason := op.manager.recovered(r, engine.Facts{Alive: machine != nil, Saved: op.manager.Engine.Facts(r.ID).Saved})
 	if !lifecycle.Live(state) {
 		op.sandbox.roster.Ended(false)
 	}
 	if state != r.State {
 		op.move(state, byHost(reason), "")
 	}
-	close(settled)
-	if machine == nil {
+	if settled(); state == api.Deleting {
+		return op.finishRemoval()
+	} else if machine == nil {
 		return nil
 	}
 	// The old host may have died between the record and the deed.
@@ -102,7 +101,7 @@ func (m *Manager) Observe() {
 	m.unlistBuilders()
 	for _, s := range m.sandboxes {
 		if r := &s.record; r.State != api.Deleted {
-			r.State, r.Reason = recovered(*r, m.Engine.Facts(s.id))
+			r.State, r.Reason = m.recovered(*r, m.Engine.Facts(s.id))
 		}
 		if !lifecycle.Live(s.record.State) {
 			s.roster.Ended(true)

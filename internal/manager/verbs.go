@@ -65,8 +65,7 @@ func (op *operation) apply(verb api.Verb, withMain bool) error {
 	}
 	if rule.Action == lifecycle.Nothing {
 		if verb == api.Stop {
-			// A crash leaves its screens.
-			op.dropSessions()
+			op.stayStopped()
 		}
 		return nil
 	}
@@ -87,6 +86,13 @@ func (op *operation) finish(verb api.Verb, rule lifecycle.Rule, withMain bool) e
 	}
 	op.enter(rule.To)
 	return nil
+}
+
+// finishRemoval is for a sandbox that is being deleted.
+func (op *operation) finishRemoval() error {
+	rule, _ := lifecycle.Plan(api.Remove, api.Stopped)
+	op.startFlight(rule.Via)
+	return op.finish(api.Remove, rule, false)
 }
 
 func (op *operation) act(action lifecycle.Action, withMain bool) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -20,7 +21,7 @@ type Store struct {
 	db *sql.DB
 
 	mu sync.Mutex
-	// unwritten holds accounts of what has already happened that a full disk
+	// unwritten holds accounts of what has already happened that a full or failing disk
 	// refused. Each later write tries them first.
 	unwritten []change
 }
@@ -71,7 +72,7 @@ func (s *Store) report(c change, synced bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.commit(c, synced)
-	if errors.Is(err, syscall.ENOSPC) {
+	if diskFailed(err) {
 		s.unwritten = append(s.unwritten, c)
 	}
 	return err
@@ -89,11 +90,15 @@ func (s *Store) commit(c change, synced bool) (err error) {
 		return asNoSpace(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	for _, c := range append(s.unwritten, c) {
-		for _, st := range c {
-			if _, err := tx.Exec(st.query, st.args...); err != nil {
-				return asNoSpace(err)
-			}
+	for _, st := range slices.Concat(s.unwritten...) {
+		// One that the database refuses must not hold up all later writes.
+		if _, err := tx.Exec(st.query, st.args...); diskFailed(asNoSpace(err)) {
+			return asNoSpace(err)
+		}
+	}
+	for _, st := range c {
+		if _, err := tx.Exec(st.query, st.args...); err != nil {
+			return asNoSpace(err)
 		}
 	}
 	if err := tx.Commit(); err != nil {
@@ -101,6 +106,11 @@ func (s *Store) commit(c change, synced bool) (err error) {
 	}
 	s.unwritten = nil
 	return nil
+}
+
+func diskFailed(err error) bool {
+	e, ok := errors.AsType[*sqlite.Error](err)
+	return ok && e.Code()&0xff == sqlite3.SQLITE_IOERR || errors.Is(err, syscall.ENOSPC)
 }
 
 func asNoSpace(err error) error {

@@ -18,8 +18,8 @@ import (
 // What a sandbox's folder holds, beside its keeper's lock and socket.
 const (
 	manifestFile = "manifest.json"
-	upperDir     = "upper"
-	workDir      = "work"
+	upperDir     = disktool.UpperDir
+	workDir      = disktool.WorkDir
 	memoryDir    = "memory"
 )
 
@@ -85,16 +85,12 @@ func (e *Engine) Disk(id string) (engine.Disk, error) {
 // scratch returns an unused path that Tidy will clear.
 func (e *Engine) scratch() string { return e.path(trashDir, rand.Text()) }
 
-// mkdirShared makes the top of a tree that every user of a guest can enter.
-func mkdirShared(path string) error { return errors.Join(os.Mkdir(path, 0o755), os.Chmod(path, 0o755)) }
-
 // NewDisk implements engine.Engine.
 func (e *Engine) NewDisk(ctx context.Context, id string, layers []string) error {
 	draft := e.scratch()
 	err := os.Mkdir(draft, 0o700)
 	if err == nil {
-		err = errors.Join(mkdirShared(filepath.Join(draft, upperDir)), os.Mkdir(filepath.Join(draft, workDir), 0o700),
-			writeSynced(filepath.Join(draft, manifestFile), newManifest(layers, 0)))
+		err = errors.Join(disktool.MakeEmpty(draft), writeSynced(filepath.Join(draft, manifestFile), newManifest(layers, 0)))
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(draft))

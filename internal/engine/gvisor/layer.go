@@ -59,7 +59,7 @@ func (e *Engine) draftDisk(draft string, layers []string) ([]string, error) {
 		return nil, err
 	}
 	slices.Reverse(lower)
-	return append([]string{upper, work}, lower...), mkdirShared(e.path(upper))
+	return append([]string{upper, work}, lower...), disktool.MkdirShared(e.path(upper))
 }
 
 func layerPaths(layers []string) (paths []string) {

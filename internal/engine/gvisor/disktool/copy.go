@@ -13,12 +13,28 @@ import (
 // diskCopy is a writable layer in the making: its root disk, then its state disk.
 type diskCopy []*mirror.Mirror
 
+// The folders of a writable layer.
+const (
+	UpperDir = "upper"
+	WorkDir  = "work"
+)
+
+// MakeEmpty makes, in files, a writable layer that has no changes.
+func MakeEmpty(files string) error {
+	return errors.Join(MkdirShared(filepath.Join(files, UpperDir)), makeWork(files))
+}
+
+// MkdirShared makes the top of a tree that every user of a guest can enter.
+func MkdirShared(path string) error { return errors.Join(os.Mkdir(path, 0o755), os.Chmod(path, 0o755)) }
+
+func makeWork(files string) error { return os.Mkdir(filepath.Join(files, WorkDir), 0o700) }
+
 // newCopy makes a disk's folders in files. root and state are other writable layers, or empty.
 func newCopy(files, root, state string) (c diskCopy, err error) {
-	upper := filepath.Join(files, "upper")
+	upper := filepath.Join(files, UpperDir)
 	switch root {
 	case "":
-		err = errors.Join(os.Mkdir(upper, 0o755), os.Chmod(upper, 0o755))
+		err = MakeEmpty(files)
 	case state:
 		c = diskCopy{{From: root, To: upper}}
 	default:
@@ -27,11 +43,12 @@ func newCopy(files, root, state string) (c diskCopy, err error) {
 	if state != "" && state != root {
 		c = append(c, &mirror.Mirror{From: state + link.StateDisk, To: upper + link.StateDisk})
 	}
-	if root != "" && err == nil {
+	if root != "" {
 		// A mirror would take a missing one for empty.
 		_, err = os.Stat(root)
+		err = errors.Join(err, makeWork(files))
 	}
-	return c, errors.Join(err, os.Mkdir(filepath.Join(files, "work"), 0o700))
+	return c, err
 }
 
 func (c diskCopy) approach() error {
