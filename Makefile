@@ -11,7 +11,7 @@ GO_BUILD := scripts/go build -trimpath -buildvcs=false -ldflags='-s -w'
 PROGRAMS := cmd/lull/programs
 LINTER := bin/tools/golangci-lint
 
-.PHONY: build run test lint fuzz bench install clean
+.PHONY: build run test lint fuzz faults soak bench scale install clean
 
 build:
 	$(GO_BUILD) -o $(PROGRAMS)/ ./cmd/lull-host ./cmd/lull-keeper ./cmd/lull-sentry ./cmd/lull-guest
@@ -29,7 +29,7 @@ test: build
 	scripts/go test -p 1 -parallel 4 -count=1 -timeout 15m ./...
 
 lint: $(LINTER)
-	PATH="$$(scripts/go env GOROOT)/bin:$$PATH" $(LINTER) run
+	PATH="$$(scripts/go env GOROOT)/bin:$$PATH" $(LINTER) run --build-tags soak
 	scripts/go mod tidy -diff
 	GOARCH=arm64 scripts/go build ./...
 	shellcheck scripts/* bench/build-stock .ci/run
@@ -39,6 +39,21 @@ lint: $(LINTER)
 
 fuzz:
 	scripts/fuzz
+
+# Every fault at every step. FAULTS='-trials 10 -seed 2' is a share of them.
+faults: build
+	@scripts/set-up
+	scripts/go test -count=1 -timeout 0 -v -run TestFaultAtEachStep ./e2e -trials 0 $(FAULTS)
+
+# SOAK='-ops 1000 -seed 2' is a shorter one.
+soak: build
+	@scripts/set-up
+	scripts/go test -count=1 -timeout 0 -v -tags soak -run TestSoak ./e2e $(SOAK)
+
+# SCALE='-hibernated 200 -running 20' is a smaller one.
+scale: build
+	@scripts/set-up
+	scripts/go run ./bench -lull bin/lull -parts scale $(SCALE)
 
 bench: build bin/stock/runsc
 	@scripts/set-up

@@ -40,8 +40,10 @@ type lullSandbox struct {
 	run   func(argv []string) error
 }
 
+const apiSandbox = "api"
+
 func (s *store) throughAPI() contender {
-	const name = "api"
+	const name = apiSandbox
 	return &lullSandbox{s, name,
 		func(verb api.Verb) error {
 			_, err := s.client.Do(context.Background(), name, verb)

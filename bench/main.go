@@ -13,10 +13,14 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // inNamespace marks the run that has its own mounts.
 const inNamespace = "LULL_BENCH_UNSHARED"
+
+// scalePart needs no rival, and so no root.
+const scalePart = "scale"
 
 func main() {
 	lull := flag.String("lull", "bin/lull", "the lull command")
@@ -24,13 +28,17 @@ func main() {
 	traffic := flag.String("traffic", "bin/tools/traffic", "the program in bench/traffic")
 	rounds := flag.Int("rounds", 40, "samples of each quick row")
 	largeRounds := flag.Int("large-rounds", 8, "samples of each row that moves 100 MB or more")
-	parts := flag.String("parts", "lifecycle,terminals,copies,network,first-byte,forks", "what to time")
+	parts := flag.String("parts", "lifecycle,terminals,copies,network,first-byte,forks", "what to time; scale is timed alone")
+	var c crowd
+	flag.IntVar(&c.hibernated, "hibernated", 2000, "hibernated sandboxes, for scale")
+	flag.IntVar(&c.running, "running", 200, "running sandboxes, for scale")
+	flag.DurationVar(&c.rest, "rest", 30*time.Second, "how long the idle host is watched, for scale")
 	flag.Parse()
 	log.SetFlags(0)
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 && *parts != scalePart {
 		log.Fatal("stock runsc can save only as root: sudo make bench")
 	}
-	if os.Getenv(inNamespace) == "" {
+	if os.Getenv(inNamespace) == "" && *parts != scalePart {
 		cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 		cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inNamespace+"=1"), os.Stdout, os.Stderr
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
@@ -39,7 +47,7 @@ func main() {
 		}
 		return
 	}
-	if err := run(*lull, *runsc, *traffic, *parts, *rounds, *largeRounds); err != nil {
+	if err := run(*lull, *runsc, *traffic, *parts, *rounds, *largeRounds, c); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -61,7 +69,7 @@ type contender interface {
 	remove() error
 }
 
-func run(lull, runsc, traffic, parts string, rounds, largeRounds int) (err error) {
+func run(lull, runsc, traffic, parts string, rounds, largeRounds int, c crowd) (err error) {
 	dir, err := os.MkdirTemp("/var/tmp", "lull-bench-")
 	if err != nil {
 		return err
@@ -73,6 +81,13 @@ func run(lull, runsc, traffic, parts string, rounds, largeRounds int) (err error
 		return err
 	}
 	defer func() { err = errors.Join(err, store.close()) }()
+	if parts == scalePart {
+		t, err := timeScale(store, dir, c, rounds)
+		if err == nil {
+			t.report(os.Stdout)
+		}
+		return err
+	}
 	stock, err := newStock(runsc, filepath.Join(dir, "stock"), store.layer)
 	if err != nil {
 		return err

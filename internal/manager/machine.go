@@ -129,15 +129,11 @@ func (op *operation) keep(machine engine.Machine) {
 
 // noticeCrash records the death of a machine that nobody killed.
 func (op *operation) noticeCrash() {
-	if op.sandbox.machine == nil {
-		return
-	}
-	select {
-	case <-op.sandbox.machine.Done():
+	// The facts show a death before Done does.
+	if s := op.sandbox; s.machine != nil && !op.manager.Engine.Facts(s.id).Alive {
 		state := op.settle()
 		op.move(state, byHost(op.crashReason), "")
 		op.crashReason = ""
-	default:
 	}
 }
 

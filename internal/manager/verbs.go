@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
+	"syscall"
 	"time"
 
 	"lull/api"
@@ -163,7 +165,10 @@ func (op *operation) settle() api.State {
 	var err error
 	switch state {
 	case api.Running:
-		err = s.machine.Thaw(ctx)
+		// A disk that will not retire saved memory leaves it frozen.
+		if err = s.machine.Thaw(ctx); isDiskError(err) && s.machine.Freeze(ctx) == nil {
+			return api.Paused
+		}
 	case api.Paused:
 		err = s.machine.Freeze(ctx)
 	case api.Asleep, api.Hibernated:
@@ -175,6 +180,11 @@ func (op *operation) settle() api.State {
 		slog.Warn("a machine does not answer", "sandbox", r.Name, "error", err)
 	}
 	return state
+}
+
+func isDiskError(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{syscall.EIO, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS}, errno)
 }
 
 func (op *operation) destroyFiles() error {
