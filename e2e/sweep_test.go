@@ -25,6 +25,7 @@ import (
 
 var (
 	trialsEach = flag.Int("trials", 3, "faults to inject in each transition; 0 is every fault at every step")
+	onlyTrials = flag.String("only", "", "tries only the faults whose description has this text")
 	seed       = flag.Uint64("seed", 1, "for the choices of the sweep and the soak")
 )
 
@@ -170,6 +171,7 @@ func TestFaultAtEachStep(t *testing.T) {
 					trials = append(trials, trial{fullDisk, at})
 				}
 			}
+			trials = slices.DeleteFunc(trials, func(t trial) bool { return !strings.Contains(t.String(), *onlyTrials) })
 			rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(tr.name))))).Shuffle(len(trials), func(i, j int) { trials[i], trials[j] = trials[j], trials[i] })
 			possible, struck := len(trials), 0
 			if *trialsEach > 0 {

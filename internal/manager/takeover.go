@@ -148,6 +148,7 @@ func (m *Manager) Close() api.HostStopped {
 	for _, op := range ops {
 		<-op.done
 	}
+	m.measureLast()
 	return result
 }
 

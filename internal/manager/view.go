@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"lull/api"
 	"lull/internal/lifecycle"
 	"lull/internal/store"
@@ -33,15 +31,10 @@ func (m *Manager) List(ctx context.Context, sized bool) []api.Sandbox {
 		m.measure(ctx, all)
 	}
 	views := make([]api.Sandbox, len(all))
-	var group errgroup.Group
-	group.SetLimit(16)
 	for i, s := range all {
-		group.Go(func() error {
-			views[i] = m.view(ctx, s)
-			return nil
-		})
+		views[i] = m.describeRecord(s, m.recordOf(s))
 	}
-	_ = group.Wait()
+	m.listMemory(ctx, views)
 	return views
 }
 
@@ -59,6 +52,13 @@ func (m *Manager) view(ctx context.Context, s *sandbox) api.Sandbox {
 }
 
 func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api.Sandbox {
+	v := m.describeRecord(s, r)
+	m.askMemory(ctx, &v)
+	return v
+}
+
+// describeRecord leaves out the memory held, and so asks no other process.
+func (m *Manager) describeRecord(s *sandbox, r store.Sandbox) api.Sandbox {
 	v := api.Sandbox{
 		ID: r.ID, Name: r.Name, State: r.State, Reason: r.Reason, Error: r.Error, Actions: lifecycle.Actions(r.State),
 		Image: r.Image, ImageBuild: r.ImageBuild, Engine: r.Engine, Workspace: r.Workspace, Isolated: r.Workspace == "",
@@ -73,60 +73,84 @@ func (m *Manager) describe(ctx context.Context, s *sandbox, r store.Sandbox) api
 	v.SSHAgent, v.SSHAgentNote = r.SSHAgent, agentProblem(r.SSHAgent)
 	v.Agent, v.Upgrade = m.describeAgent(s, r), m.describeUpgrade(r)
 	m.describeLiveness(s, r, &v)
-	if mayHoldMemory(r.State) {
-		v.MemoryBytes = m.Engine.MemoryHeld(ctx, r.ID)
-	}
 	return v
 }
 
-func mayHoldMemory(state api.State) bool {
-	return lifecycle.InFlight(state) || lifecycle.Live(state) && state != api.Hibernated
-}
-
-// measureWait is the longest that a look waits for sizes. After it the look shows
-// the last ones known, and the measuring goes on for the next.
-const measureWait = 60 * time.Millisecond
+const (
+	// measureWait is the longest that a look waits for sizes. After it the look shows
+	// the last ones known, and the measuring goes on for the next.
+	measureWait = 60 * time.Millisecond
+	// lastWait is that for a process that will have no next look.
+	lastWait = 2 * time.Second
+	// No look waits for more than fewDisks. They are measured after crowdDelay, when it has its answer.
+	fewDisks, crowdDelay = 32, 200 * time.Millisecond
+)
 
 // sizes paces the measuring of disks, which walks their trees.
 type sizes struct {
 	// observing means that the process will not outlast the look, and writes nothing.
 	observing bool
+	held      readings
 
 	mu      sync.Mutex
 	running chan struct{}
+	crowd   bool // whether running is of more than fewDisks
 	// rest keeps the walks of running sandboxes to a small share of the time.
 	rest time.Duration
 }
 
 func (m *Manager) measure(ctx context.Context, sandboxes []*sandbox) {
-	m.sizes.mu.Lock()
-	if m.sizes.running == nil {
-		var due []string
-		for _, s := range sandboxes {
-			r := m.recordOf(s)
-			changing := r.State == api.Running && time.Since(r.MeasuredAt) > m.sizes.rest
-			if r.ImageBuild != "" && r.State != api.Deleted && (changing || r.MeasuredAt.Before(r.ChangedAt)) {
-				due = append(due, s.id)
-			}
-		}
-		if len(due) > 0 {
-			m.sizes.running = make(chan struct{})
-			go m.walk(due)
-		}
-	}
-	running, wait := m.sizes.running, measureWait
-	m.sizes.mu.Unlock()
-	if running == nil {
-		return
-	}
+	wait := measureWait
 	if m.sizes.observing {
-		wait = 2 * time.Second
+		wait = lastWait
 	}
+	if done, crowd := m.beginMeasuring(sandboxes); done != nil && !crowd {
+		awaitSizes(ctx, done, wait)
+	}
+}
+
+// measureLast records the sizes that have changed, so that a look with no host need not find them.
+func (m *Manager) measureLast() {
+	// The first may be a measuring that began before the change.
+	for range 2 {
+		if done, _ := m.beginMeasuring(m.all()); done != nil {
+			awaitSizes(context.Background(), done, lastWait)
+		}
+	}
+}
+
+func awaitSizes(ctx context.Context, done <-chan struct{}, wait time.Duration) {
 	select {
-	case <-running:
+	case <-done:
 	case <-time.After(wait):
 	case <-ctx.Done():
 	}
+}
+
+// beginMeasuring returns the measuring that is under way, if any is or any is due.
+func (m *Manager) beginMeasuring(sandboxes []*sandbox) (done <-chan struct{}, crowd bool) {
+	m.sizes.mu.Lock()
+	defer m.sizes.mu.Unlock()
+	if m.sizes.running != nil {
+		return m.sizes.running, m.sizes.crowd
+	}
+	var due []string
+	for _, s := range sandboxes {
+		r := m.recordOf(s)
+		changing := r.State == api.Running && time.Since(r.MeasuredAt) > m.sizes.rest
+		if r.ImageBuild != "" && r.State != api.Deleted && (changing || r.MeasuredAt.Before(r.ChangedAt)) {
+			due = append(due, s.id)
+		}
+	}
+	var delay time.Duration
+	if crowd = len(due) > fewDisks; len(due) == 0 || crowd && m.sizes.observing {
+		return nil, false
+	} else if crowd {
+		delay = crowdDelay
+	}
+	m.sizes.running, m.sizes.crowd = make(chan struct{}), crowd
+	time.AfterFunc(delay, func() { m.walk(due) })
+	return m.sizes.running, crowd
 }
 
 func (m *Manager) walk(ids []string) {
