@@ -43,7 +43,7 @@ fuzz:
 # Every fault at every step. FAULTS='-trials 10 -seed 2' is a share of them.
 faults: build
 	@scripts/set-up
-	scripts/go test -count=1 -timeout 0 -v -run TestFaultAtEachStep ./e2e -trials 0 $(FAULTS)
+	scripts/go test ./e2e -count=1 -timeout 0 -v -run TestFaultAtEachStep -trials 0 $(FAULTS)
 
 # SOAK='-ops 1000 -seed 2' is a shorter one.
 soak: build

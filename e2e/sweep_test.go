@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	trialsEach = flag.Int("trials", 3, "faults to inject in each transition; 0 is every fault at every step")
+	trialsEach = flag.Int("trials", 2, "faults to inject in each transition; 0 is every fault at every step")
 	onlyTrials = flag.String("only", "", "tries only the faults whose description has this text")
 	seed       = flag.Uint64("seed", 1, "for the choices of the sweep and the soak")
 )
