@@ -158,7 +158,7 @@ func TestFaultAtEachStep(t *testing.T) {
 		t.Run(tr.name, func(t *testing.T) {
 			r := newRig(t, "300M")
 			if tr.shared {
-				r.onHost("git init -q project; echo project > project/file")
+				r.onHost("git init -q --template= project; echo project > project/file")
 			}
 			steps, _ := r.runTrial(tr, trial{fault: noFault})
 			var trials []trial

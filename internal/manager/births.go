@@ -40,7 +40,7 @@ func (m *Manager) noteBirth(f *fork) error {
 	return durable.WriteFile(path, data)
 }
 
-// placeCheckout replaces only an empty folder.
+// placeCheckout replaces only an empty folder. If it fails, the checkout is still a draft.
 func (n birthNote) placeCheckout(workspace string) error {
 	if n.Draft == "" {
 		return nil
@@ -48,7 +48,10 @@ func (n birthNote) placeCheckout(workspace string) error {
 	if err := syscall.Rename(n.Draft, workspace); err != nil {
 		return &os.PathError{Op: "make", Path: workspace, Err: err}
 	}
-	return durable.SyncDir(filepath.Dir(workspace))
+	if err := durable.SyncDir(filepath.Dir(workspace)); err != nil {
+		return errors.Join(err, os.Rename(workspace, n.Draft))
+	}
+	return nil
 }
 
 // endBirth frees what was made for a fork and has not become its own.
