@@ -3,7 +3,9 @@ package manager
 import (
 	"errors"
 	"log/slog"
+	"runtime"
 	"sync"
+	"time"
 
 	"lull/api"
 	"lull/internal/engine"
@@ -81,6 +83,7 @@ func (op *operation) recover(machine engine.Machine, settled func()) error {
 	} else if machine == nil {
 		return nil
 	}
+	defer takeGreetingTurn()()
 	// The old host may have died between the record and the deed.
 	if settledAs := op.settle(); settledAs != state {
 		op.move(settledAs, byHost(api.ReasonHostCrashed), "")
@@ -92,6 +95,18 @@ func (op *operation) recover(machine engine.Machine, settled func()) error {
 		})
 	}
 	return nil
+}
+
+// greetings keeps a new host from reaching all its guests at once, which would starve the
+// command that started it.
+var greetings = make(chan struct{}, runtime.NumCPU())
+
+// takeGreetingTurn's turn ends by itself, so that a silent guest holds up no other.
+func takeGreetingTurn() (end func()) {
+	greetings <- struct{}{}
+	end = sync.OnceFunc(func() { <-greetings })
+	time.AfterFunc(100*time.Millisecond, end)
+	return end
 }
 
 // Observe makes the records true in memory alone, for looking at a store that has
