@@ -84,7 +84,7 @@ func TestWhatComesBackAtTheNextStart(t *testing.T) {
 	Equal(t, strings.Contains(w.states(), "running"), false)
 	w.lull("kill", "a", "unless-stopped")
 	w.lull("kill", "a", "always-killed", "--rm")
-	w.is("a", api.Stopped, api.ReasonHostCrashed)
+	w.is("a", api.Running, "restart_policy")
 	w.sh("a", "true")
 	Equal(t, w.states(), "no:stopped on-failure:stopped always:running unless-stopped:killed unless-stopped-killed:killed session:running")
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -43,7 +44,9 @@ func answerTable[T any](a *app, items []T, header string, row func(T) []string) 
 	if a.json {
 		return printJSON(items)
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	// The table is written a cell at a time.
+	out := bufio.NewWriterSize(os.Stdout, 64<<10)
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(w, header)
 	oneCell := strings.NewReplacer("\t", " ", "\n", " ")
 	for _, item := range items {
@@ -53,7 +56,7 @@ func answerTable[T any](a *app, items []T, header string, row func(T) []string) 
 		}
 		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
-	return w.Flush()
+	return errors.Join(w.Flush(), out.Flush())
 }
 
 // note tells the user something beside the answer.

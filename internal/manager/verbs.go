@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
+	"syscall"
 	"time"
 
 	"lull/api"
@@ -65,8 +67,7 @@ func (op *operation) apply(verb api.Verb, withMain bool) error {
 	}
 	if rule.Action == lifecycle.Nothing {
 		if verb == api.Stop {
-			// A crash leaves its screens.
-			op.dropSessions()
+			op.stayStopped()
 		} else if verb == api.Pause && !r.PausedByUser {
 			// The host's pause becomes the user's.
 			return op.manager.update(op.sandbox, func(r *store.Sandbox) { r.PausedByUser = true })
@@ -93,6 +94,13 @@ func (op *operation) finish(verb api.Verb, rule lifecycle.Rule, withMain bool) e
 	}
 	op.enter(rule.To)
 	return nil
+}
+
+// finishRemoval is for a sandbox that is being deleted.
+func (op *operation) finishRemoval() error {
+	rule, _ := lifecycle.Plan(api.Remove, api.Stopped)
+	op.startFlight(rule.Via)
+	return op.finish(api.Remove, rule, false)
 }
 
 func (op *operation) act(action lifecycle.Action, withMain bool) error {
@@ -137,7 +145,7 @@ func (op *operation) fail(doing string, err error) error {
 	}
 	switch {
 	case to == api.Hibernated && problem.Code == api.CodeInternal:
-		problem.Hint += "; to give up its programs and keep its files: lull restart " + r.Name
+		problem.Hint += "; " + coldStartHint(r.Name)
 	case to == api.Running && problem.Code == api.CodeInternal:
 		problem.Hint = "it is still running; see lull console " + r.Name
 	}
@@ -163,7 +171,10 @@ func (op *operation) settle() api.State {
 	var err error
 	switch state {
 	case api.Running:
-		err = s.machine.Thaw(ctx)
+		// A disk that will not retire saved memory leaves it frozen.
+		if err = s.machine.Thaw(ctx); isDiskError(err) && s.machine.Freeze(ctx) == nil {
+			return api.Paused
+		}
 	case api.Paused:
 		err = s.machine.Freeze(ctx)
 	case api.Asleep, api.Hibernated:
@@ -175,6 +186,11 @@ func (op *operation) settle() api.State {
 		slog.Warn("a machine does not answer", "sandbox", r.Name, "error", err)
 	}
 	return state
+}
+
+func isDiskError(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{syscall.EIO, syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS}, errno)
 }
 
 func (op *operation) destroyFiles() error {
