@@ -199,7 +199,9 @@ func (m *Manager) review(ctx context.Context) {
 	err := m.Store.DropUsage(usage.Day(began.Add(-usage.Kept)))
 	if surplus := len(deleted) - deletedKept; err == nil && surplus > 0 {
 		slices.SortFunc(deleted, time.Time.Compare)
-		_, err = m.prune(func(r store.Sandbox) bool { return !r.ChangedAt.After(deleted[surplus-1]) && !m.mayHaveConversation(r.ID) })
+		_, err = m.prune(func(r store.Sandbox) bool {
+			return !r.ChangedAt.After(deleted[surplus-1]) && !m.mayHaveConversation(r.ID)
+		})
 	}
 	if err != nil {
 		slog.Warn("drop old records", "error", err)

@@ -56,6 +56,18 @@ func CloseFiles(files ...*os.File) {
 	}
 }
 
+// Gone reports whether the other end has been closed.
+func (c Conn) Gone() bool {
+	events := []unix.PollFd{{}}
+	if raw, err := c.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			events[0].Fd = int32(fd)
+			_, _ = unix.Poll(events, 0)
+		})
+	}
+	return events[0].Revents&unix.POLLHUP != 0
+}
+
 // Send sends v. The caller keeps its files.
 func (c Conn) Send(v any, files ...*os.File) error {
 	data, err := json.Marshal(v)

@@ -71,7 +71,7 @@ func Run(sentryProgram, guestProgram string) error {
 	}
 	k.console = &console{file: files[0], limit: engine.MaxConsole}
 	k.sentry.copyConsole(k.console)
-	listener, err := k.attach(req.Attach, guestProgram, files[1:])
+	listener, err := k.attach(host, req.Attach, guestProgram, files[1:])
 	control.CloseFiles(files[1:]...)
 	if err != nil {
 		k.sentry.kill()
@@ -85,9 +85,12 @@ func Run(sentryProgram, guestProgram string) error {
 	return nil
 }
 
-func (k *keeper) attach(a *control.Attach, guestProgram string, memory []*os.File) (*net.UnixListener, error) {
+func (k *keeper) attach(host control.Conn, a *control.Attach, guestProgram string, memory []*os.File) (*net.UnixListener, error) {
 	if err := k.lock(a.Dir + "/" + control.LockFile); err != nil {
 		return nil, err
+	} else if host.Gone() {
+		// The next host may have looked for the lock already, and would never adopt this keeper.
+		return nil, errors.New("the host ended before the sandbox was attached")
 	}
 	listener, err := unixsock.Listen("unixpacket", a.Dir+"/"+control.SocketFile)
 	if err != nil {
