@@ -71,9 +71,6 @@ const (
 	MessageUnanswered  MessageState = "unanswered"
 )
 
-// EndedFirst is the note of a message that was open when its sandbox's programs ended.
-const EndedFirst = "the sandbox's programs ended"
-
 // Open reports whether it awaits delivery or a reply.
 func (m Message) Open() bool { return m.State == MessageQueued || m.State == MessageDelivered }
 

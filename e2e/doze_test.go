@@ -194,6 +194,7 @@ func TestIdlenessIsNoWork(t *testing.T) {
 
 // Each request is sent as the timer runs out, or as the doze begins.
 func TestRequestsThatRaceTheTimerRunOnce(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	var all sync.WaitGroup
 	const rounds = 8
@@ -250,6 +251,7 @@ func TestIdleModesAndAutoWake(t *testing.T) {
 }
 
 func TestLongIdlenessEndsInACleanStop(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	const polite = "trap 'echo finished >/bye; exit' TERM; sleep 1000 & wait"
 	for name, idle := range map[string]string{"dozing": "1s", "running": "never"} {

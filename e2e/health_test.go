@@ -16,6 +16,7 @@ func (w *world) awaitHealth(name string, health api.Health) {
 }
 
 func TestASilentGuestShowsAndIsRepaired(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
 	w.lull("create", "a")
 	intact := w.startMarker("a")

@@ -75,6 +75,8 @@ type Machine interface {
 	// Save syncs a frozen machine's disks and then saves its memory, whole or not
 	// at all. The machine stays frozen either way.
 	Save(ctx context.Context) error
+	// Nudge continues processes that were stopped from outside. A frozen guest stays frozen.
+	Nudge(ctx context.Context)
 	// Kill returns once no process is left. It does not need the machine to answer.
 	Kill(ctx context.Context) error
 	// Done is closed once no process is left, whatever the cause.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"lull/api"
 	"lull/internal/link"
 	"lull/internal/transcript"
 )
@@ -128,7 +127,7 @@ func (t *processTable) accept(letter link.Letter) {
 	case slices.ContainsFunc(t.post.notes, func(n link.Note) bool { return n.Key == letter.Key || n.Answers == letter.Key }):
 	case p != nil && p.session != nil && p.session.holds(letter.Key):
 	case letter.Run != t.post.run || letter.Delivered:
-		t.post.add(link.Note{Kind: link.NoteGivenUp, Key: letter.Key, Why: api.EndedFirst})
+		t.post.add(link.Note{Kind: link.NoteGivenUp, Key: letter.Key, Why: link.EndedFirst})
 	case p == nil || p.session == nil || !p.session.talk.alive:
 		t.post.add(link.Note{Kind: link.NoteGivenUp, Key: letter.Key, Why: sessionEnded})
 	default:
@@ -139,7 +138,7 @@ func (t *processTable) accept(letter link.Letter) {
 // presence picks the most pressing of the sessions', and of equals always the same one. Work comes
 // before waiting, since a sandbox that waits may doze.
 func (t *processTable) presence() (most link.Presence) {
-	urgency := map[api.Activity]int{api.Ready: 1, api.Waiting: 2, api.Working: 3}
+	urgency := map[string]int{link.AgentReady: 1, link.AgentWaiting: 2, link.AgentWorking: 3}
 	var chosen, app string
 	for id, p := range t.byID {
 		if p.session == nil {
@@ -147,7 +146,7 @@ func (t *processTable) presence() (most link.Presence) {
 		}
 		its := p.session.talk.presence()
 		app = max(app, its.App)
-		if more := urgency[api.Activity(its.Activity)] - urgency[api.Activity(most.Activity)]; more > 0 || more == 0 && id < chosen {
+		if more := urgency[its.Activity] - urgency[most.Activity]; more > 0 || more == 0 && id < chosen {
 			most, chosen = its, id
 		}
 	}

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"lull/api"
 	"lull/internal/link"
 	"lull/internal/screen"
 	"lull/internal/transcript"
@@ -69,13 +69,13 @@ func (t *talk) presence() link.Presence {
 	p := link.Presence{App: t.status.App}
 	switch {
 	case t.status.State == screen.Working:
-		p.Activity = string(api.Working)
+		p.Activity = link.AgentWorking
 	case t.status.State == screen.Blocked:
-		p.Activity, p.Needs = string(api.Waiting), t.status.Text
+		p.Activity, p.Needs = link.AgentWaiting, t.status.Text
 	case t.status.State != "":
-		p.Activity = string(api.Ready)
+		p.Activity = link.AgentReady
 	case t.call != "":
-		p.Activity, p.Needs = string(api.Waiting), t.call
+		p.Activity, p.Needs = link.AgentWaiting, t.call
 	}
 	return p
 }
@@ -117,7 +117,7 @@ func (s *session) heedOutput() {
 
 func (s *session) setStatus(status screen.Signal) {
 	t := &s.talk
-	status.App, status.Text = cmp.Or(api.Legalize(status.App), "agent"), transcript.Summary(status.Text)
+	status.App, status.Text = cmp.Or(fmt.Sprintf("%.40s", transcript.Summary(status.App)), "agent"), transcript.Summary(status.Text)
 	switch t.status, t.call = status, ""; {
 	case status.State == screen.Working:
 		t.turn.begun = true

@@ -49,12 +49,22 @@ type News struct {
 
 // Presence is the most pressing of what the sessions' programs say of themselves.
 type Presence struct {
-	// Activity is waiting, working or ready; or empty, if none has said.
+	// Activity is one of those below; or empty, if none has said.
 	Activity string `json:"activity,omitempty"`
 	Needs    string `json:"needs,omitempty"`
 	// App is the program's name for itself, if it reports its status.
 	App string `json:"app,omitempty"`
 }
+
+// The activities of a Presence.
+const (
+	AgentWorking = "working"
+	AgentWaiting = "waiting"
+	AgentReady   = "ready"
+)
+
+// EndedFirst is why a message is given up that was open when its sandbox's programs ended.
+const EndedFirst = "the sandbox's programs ended"
 
 // Note is one event of a conversation. The guest repeats it to each host until one has kept it.
 type Note struct {

@@ -128,7 +128,7 @@ func (m *Manager) readConversation(s *sandbox, after int64) ([]api.Message, erro
 	messages := make([]api.Message, len(kept))
 	for i := range kept {
 		if messages[i] = kept[i].Message; ended {
-			messages[i].GiveUp(api.EndedFirst)
+			messages[i].GiveUp(link.EndedFirst)
 		}
 	}
 	return messages, err

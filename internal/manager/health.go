@@ -53,6 +53,13 @@ func (op *operation) reachGuest() (err error) {
 	return err
 }
 
+// nudgeIfSilent gives a transition the best chance with a guest that is known not to answer.
+func (op *operation) nudgeIfSilent() {
+	if v := op.sandbox.vigil.Load(); v != nil && v.currentHealth() != api.Healthy {
+		op.limit(answerPatience, func() { op.sandbox.machine.Nudge(op.ctx) })
+	}
+}
+
 // Repair does the least that gets a sandbox running and linked. One that runs is connected
 // anew and keeps its programs. One that was deleted is made again, with nothing on its disk.
 func (m *Manager) Repair(ctx context.Context, ref, actor string) (api.Sandbox, error) {
@@ -82,6 +89,7 @@ func (op *operation) reconnect() (err error) {
 	s, name := op.sandbox, op.current().Name
 	done := op.showHealth(api.Repairing)
 	op.limit(settleTimeout, func() {
+		s.machine.Nudge(op.ctx)
 		s.machine.(*wired).plugged = false
 		if err = s.machine.Thaw(op.ctx); err == nil {
 			err = op.connect()

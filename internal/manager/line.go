@@ -154,7 +154,9 @@ func receiveNews(st *link.Stream) (news link.News, err error) {
 }
 
 func (m *Manager) notePresence(s *sandbox, l *line, said link.Presence) {
-	said.App, said.Needs = api.Legalize(said.App), transcript.Summary(said.Needs)
+	if said.Needs = transcript.Summary(said.Needs); said.App != "" {
+		said.App = cmp.Or(api.Legalize(said.App), "agent")
+	}
 	if !slices.Contains([]api.Activity{api.Working, api.Waiting, api.Ready}, api.Activity(said.Activity)) {
 		said = link.Presence{}
 	}

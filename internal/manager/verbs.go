@@ -83,6 +83,9 @@ func (op *operation) apply(verb api.Verb, withMain bool) error {
 	if err := op.refuseHopeless(verb, rule); err != nil {
 		return err
 	}
+	if rule.Action != lifecycle.DestroyFiles {
+		op.nudgeIfSilent()
+	}
 	op.enter(rule.Via)
 	return op.finish(verb, rule, withMain)
 }

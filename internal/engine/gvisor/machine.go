@@ -122,8 +122,6 @@ func (e *Engine) ask(ctx context.Context, id string, op control.Op, files ...*os
 }
 
 func (m *machine) call(ctx context.Context, op control.Op, files ...*os.File) (control.Reply, error) {
-	// One that has been stopped from outside would never answer.
-	m.keeper.signal(unix.SIGCONT)
 	reply, passed, err := m.engine.ask(ctx, m.id, op, files...)
 	control.CloseFiles(passed...)
 	return reply, err
@@ -169,6 +167,11 @@ func (m *machine) Thaw(ctx context.Context) error {
 	}
 	_, err := m.call(ctx, control.OpThaw)
 	return err
+}
+
+func (m *machine) Nudge(ctx context.Context) {
+	m.keeper.signal(unix.SIGCONT)
+	_, _ = m.call(ctx, control.OpContinue)
 }
 
 func (m *machine) Kill(ctx context.Context) error {

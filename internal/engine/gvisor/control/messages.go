@@ -23,6 +23,8 @@ const (
 	OpAttach Op = "attach"
 	OpFreeze Op = "freeze"
 	OpThaw   Op = "thaw"
+	// OpContinue has a keeper undo a SIGSTOP of its sentry.
+	OpContinue Op = "continue"
 	// OpLoad returns once a restored guest has all its pages, which a save would wait for.
 	OpLoad Op = "load"
 	// OpSave brings the files of MemoryFiles, empty.

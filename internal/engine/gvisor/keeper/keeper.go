@@ -180,9 +180,9 @@ func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Re
 		passed = []*os.File{k.sentry.ethernet}
 	case control.OpSync:
 		err = k.mounts.sync()
+	case control.OpContinue:
+		err = unix.Kill(k.sentry.pid, unix.SIGCONT)
 	case control.OpFreeze, control.OpThaw:
-		// A sentry that has been stopped from outside would never answer.
-		_ = unix.Kill(k.sentry.pid, unix.SIGCONT)
 		k.busy.Lock()
 		defer k.busy.Unlock()
 		if err = k.sentry.Do(context.Background(), req); req.Op == control.OpFreeze {
