@@ -79,3 +79,16 @@ func TestCrashLoopEnds(t *testing.T) {
 	w.kill(w.only("lull-sentry"))
 	w.awaitStarts("a", lifecycle.MaxCrashes+2)
 }
+
+func TestADiskThatMountsReadOnlyRunsNothing(t *testing.T) {
+	w := onOwnFileSystem(t, "truncate -s 160M disk; mkfs.ext4 -q disk")
+	work := "store/gvisor/disks/" + decode[api.Sandbox](w, "create", "a").ID + "/work"
+	intact := w.startMarker("a")
+	w.lull("hibernate", "a")
+	w.onHost("chattr +i " + work)
+	w.refused(1, words("wake a"), "only for reading: operation not permitted")
+	w.is("a", api.Hibernated, "wake_failed")
+	w.onHost("chattr -i " + work)
+	w.sh("a", "echo written >/file")
+	intact()
+}

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -32,6 +33,14 @@ func MountDisk(lower []string, upper, work string) (int, error) {
 	}
 	if err := unix.Mount("lull", work, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return -1, fmt.Errorf("mount the root disk with overlayfs: %w", err)
+	}
+	// Overlayfs succeeds, read-only, if it cannot make its scratch folder.
+	var mounted unix.Statfs_t
+	if unix.Statfs(work, &mounted) == nil && mounted.Flags&unix.ST_RDONLY != 0 {
+		// Doing as it did tells why. If that works now, room has been made since.
+		_ = unix.Unmount(work, unix.MNT_DETACH)
+		defer func() { _ = unix.Rmdir(work + "/probe") }()
+		return -1, fmt.Errorf("the root disk could be mounted only for reading: %w", cmp.Or(unix.Mkdir(work+"/probe", 0), error(unix.ENOSPC)))
 	}
 	return DetachedTree(unix.AT_FDCWD, work, 0)
 }
