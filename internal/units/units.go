@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -15,10 +16,16 @@ const Never = "never"
 
 const number = `^(\d{1,12}(?:\.\d{1,12})?|\.\d{1,12})\s*`
 
+// These are compiled at their first use, which most commands never get to.
+var (
+	sizePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(number + `([kmgt])(?:i?b|i)?$`) })
+	daysPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(number + `d$`) })
+)
+
 // ParseMiB reads a size such as 2G, 2GiB, 512m or 1.5 GB, rounding up to whole
 // MiB. Every unit is a power of 1024. A bare number is refused as ambiguous.
 func ParseMiB(text string) (int, error) {
-	match := regexp.MustCompile(number + `([kmgt])(?:i?b|i)?$`).FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	match := sizePattern().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if match == nil {
 		return 0, fmt.Errorf("%q is not a size: write a number and a unit, such as 512M or 2G", text)
 	}
@@ -51,7 +58,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	if clean == Never {
 		return 0, nil
 	}
-	if days := regexp.MustCompile(number + `d$`).FindStringSubmatch(clean); days != nil {
+	if days := daysPattern().FindStringSubmatch(clean); days != nil {
 		value, _ := strconv.ParseFloat(days[1], 64)
 		clean = strconv.FormatFloat(value*24, 'f', -1, 64) + "h"
 	}
