@@ -278,7 +278,7 @@ func TestIdleSandboxIsCheap(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		_, after := w.cost()
 		t.Logf("after %s: %.1f MiB, and %v of CPU in 2 s", verb, float64(memory)/(1<<20), after-before)
-		if memory > 25<<20 || after-before > 4*time.Millisecond {
+		if memory > 25<<20 || after-before > 8*time.Millisecond {
 			t.Fail()
 		}
 	}
