@@ -162,7 +162,9 @@ func TestIdlenessIsNoWork(t *testing.T) {
 			w.lull("up", name, "-d")
 			w.lull("run", name, "-d", "--name", "chatty", "--", "python3", "-uc", "import time\nwhile True: print('.'); time.sleep(1)")
 			intact := w.startMarker(name)
-			looks := strings.Split("ls,inspect %s,history %s,sessions %s,screen %s,console %s,ps %s,logs %s chatty,net log %s,port ls %s,host status", ",")
+			w.lull("cp", name+":/etc/passwd", "copied")
+			Must(w.api.Run(w.ctx, name, "true"))
+			looks := strings.Split("ls,inspect %s,history %s,sessions %s,screen %s,console %s,ps %s,logs %s chatty,net log %s,port ls %s,host status,conversation %s,usage %s,metrics", ",")
 			for i, deadline := 0, time.Now().Add(30*time.Second); w.inspect(name).State != api.Hibernated; i++ {
 				if w.lull(words(strings.ReplaceAll(looks[i%len(looks)], "%s", name))...); time.Now().After(deadline) {
 					w.Fatalf("it did not doze: %+v", w.inspect(name).Liveness)

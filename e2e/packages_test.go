@@ -162,6 +162,7 @@ func TestAHostWithNoPackageManagersStillOpensTheImagesRegistries(t *testing.T) {
 
 // This one reaches the machine's real package registries.
 func TestRealInstallsUnderStandard(t *testing.T) {
+	t.Parallel()
 	forRootAndOwner(t, "", func(w *world, _ func(string) string) {
 		Equal(w, w.inspect("a").Network, api.NetworkStandard)
 		Equal(w, w.sh("a", "apt-get update -qq -o Acquire::Languages=none; apt-get install -qq hello >/dev/null 2>&1; hello"), "Hello, world!")

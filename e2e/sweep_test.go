@@ -153,6 +153,7 @@ func errorOf[T any](_ T, err error) error { return err }
 // TestFaultAtEachStep finds the steps of each transition by running it, and runs it again with
 // one fault at one step.
 func TestFaultAtEachStep(t *testing.T) {
+	t.Parallel()
 	needRoot(t)
 	for _, tr := range transitions() {
 		t.Run(tr.name, func(t *testing.T) {
