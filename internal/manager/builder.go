@@ -77,7 +77,7 @@ func (op *operation) bootBare() error {
 	}
 	conn, err := machine.Link(op.ctx)
 	if err == nil {
-		s.session = link.New()
+		s.session, s.unlinked = link.New(), false
 		s.session.Attach(conn)
 	}
 	return err

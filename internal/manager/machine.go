@@ -119,6 +119,7 @@ func specOf(r store.Sandbox, log *bootLog) engine.Spec {
 func (op *operation) keep(machine engine.Machine) {
 	m, s := op.manager, op.sandbox
 	s.machine, s.release = &wired{Machine: machine, manager: m, sandbox: s}, m.Hold()
+	s.unlinked = true
 	m.heedMemory()
 	go func() {
 		<-machine.Done()
@@ -148,9 +149,10 @@ func (op *operation) buryMachine() {
 	}
 }
 
-// ensureSession connects to a guest that another host started, or that broke the link.
+// ensureSession connects to a guest that another host started, that broke the link, or whose
+// wake failed after it could no longer be undone.
 func (op *operation) ensureSession() error {
-	if s := op.sandbox; s.session != nil && s.session.Err() == nil {
+	if s := op.sandbox; s.session != nil && s.session.Err() == nil && !s.unlinked {
 		op.renewEnv()
 		return nil
 	}
@@ -169,6 +171,7 @@ func (op *operation) connect() error {
 		s.session = link.New()
 	}
 	s.session.Attach(conn)
+	s.unlinked = false
 	if err := op.setUp(); err != nil {
 		if fresh {
 			op.endSession()

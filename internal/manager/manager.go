@@ -101,6 +101,8 @@ type sandbox struct {
 	release func()         // the machine's hold on the host
 	session *link.Session  // nil unless it has programs; kept through a hibernation
 	agent   agentLoan
+	// unlinked says that session has yet to be carried on to machine.
+	unlinked bool
 }
 
 // Open loads the records. Until TakeOver or Observe, they are as last written.

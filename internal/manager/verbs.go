@@ -152,6 +152,10 @@ func (op *operation) fail(doing string, err error) error {
 	case to == api.Running && problem.Code == api.CodeInternal:
 		problem.Hint = "it is still running; see lull console " + r.Name
 	}
+	if to == api.Running && op.sandbox.unlinked {
+		// If this fails, the next request tries again.
+		op.limit(settleTimeout, func() { _ = op.connect() })
+	}
 	op.move(to, why, problem.Message)
 	return problem
 }

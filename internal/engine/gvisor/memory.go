@@ -160,6 +160,10 @@ func (e *Engine) DropMemory(id string) error {
 		return ignoreMissing(err)
 	}
 	err := durable.SyncDir(e.path(disksDir, id))
+	// A power cut might bring it back, so it must not pass for retired.
+	if err != nil && os.Rename(retired, e.path(disksDir, id, memoryDir)) == nil {
+		return err
+	}
 	// Freeing the blocks is slow, and nothing waits for it.
 	go func() { _ = os.RemoveAll(retired) }()
 	return err
