@@ -10,7 +10,6 @@ import (
 
 	"lull/api"
 	"lull/internal/hostmemory"
-	"lull/internal/lifecycle"
 	"lull/internal/settings"
 )
 
@@ -110,8 +109,7 @@ func (m *Manager) anyHoldsMemory() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.ContainsFunc(m.sandboxes, func(s *sandbox) bool {
-		state := s.record.State
-		return len(s.queue) > 0 || lifecycle.InFlight(state) || lifecycle.Live(state) && state != api.Hibernated
+		return len(s.queue) > 0 || mayHoldMemory(s.record.State)
 	})
 }
 
