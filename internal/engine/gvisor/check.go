@@ -20,7 +20,7 @@ import (
 
 	"lull/internal/build"
 	"lull/internal/engine"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // The checks of saved memory.

@@ -12,7 +12,7 @@ import (
 
 	"lull/internal/durable"
 	"lull/internal/engine"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/disktool"
 )
 

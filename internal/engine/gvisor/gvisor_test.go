@@ -12,8 +12,8 @@ import (
 
 	"lull/internal/build"
 	"lull/internal/engine"
+	"lull/internal/engine/control"
 	"lull/internal/engine/enginetest"
-	"lull/internal/engine/gvisor/control"
 	"lull/internal/testkit"
 	"lull/internal/testkit/fixture"
 )

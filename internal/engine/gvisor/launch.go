@@ -14,7 +14,7 @@ import (
 	"lull/internal/build"
 	"lull/internal/cgroup"
 	"lull/internal/engine"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // Boot implements engine.Engine.

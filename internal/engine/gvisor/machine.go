@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/internal/engine"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/link"
 	"lull/internal/unixsock"
 )

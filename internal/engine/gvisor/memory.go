@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/internal/durable"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // directAbove is the size from which pages bypass the page cache. Cached, a large

@@ -11,7 +11,7 @@ import (
 
 	"lull/api"
 	"lull/internal/cgroup"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // process is a hold on a host process that no reuse of its number can confuse.

@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"lull/internal/build"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/disktool"
 )
 

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/api"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/units"
 )
 

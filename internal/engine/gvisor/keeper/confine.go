@@ -7,7 +7,7 @@ import (
 	"gvisor.dev/gvisor/pkg/bpf"
 	"gvisor.dev/gvisor/pkg/seccomp"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/watch"
 )
 

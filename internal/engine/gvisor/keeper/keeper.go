@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/internal/engine"
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/share"
 	"lull/internal/engine/gvisor/watch"
 	"lull/internal/unixsock"

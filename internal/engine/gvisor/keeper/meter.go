@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // meter measures the host memory that a sandbox holds, with no help from a cgroup

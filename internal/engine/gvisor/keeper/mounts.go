@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/unet"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/share"
 	"lull/internal/gitguard"
 	"lull/internal/link"

@@ -3,7 +3,7 @@ package keeper
 import (
 	"context"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/watch"
 )
 

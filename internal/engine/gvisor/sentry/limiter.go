@@ -9,7 +9,7 @@ import (
 
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // How control.HeadroomMiB is spent. The rest is for the keeper, for a save, and for what

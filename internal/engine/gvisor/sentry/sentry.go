@@ -20,7 +20,7 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 type sentry struct {

@@ -16,7 +16,7 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // gVisor's inotify hears only of the guest's own edits. So a watch in the workspace

@@ -7,7 +7,7 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 	"gvisor.dev/gvisor/pkg/state"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // watchTarget is a dentry that is in no file system, and holds the guest's watches

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 )
 
 // entry is a name in a watched folder or, with no name, the watched file itself.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"lull/internal/engine/gvisor/control"
+	"lull/internal/engine/control"
 	. "lull/internal/testkit"
 )
 
