@@ -3,50 +3,29 @@ package gvisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
-	"gvisor.dev/gvisor/pkg/cpuid"
 
-	"lull/internal/build"
-	"lull/internal/engine"
 	"lull/internal/engine/control"
+	"lull/internal/engine/keepers"
 )
 
 // The checks of saved memory.
 
-func unrestorable(format string, args ...any) error {
-	return engine.Unrestorable{Reason: fmt.Sprintf(format, args...)}
-}
-
-func damaged(path string) error { return unrestorable("%s %v", path, errDamaged) }
-
-// lasting tells a file that is missing or damaged from one that cannot be read just now.
-func lasting(err error) error {
-	if missing, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrNotExist) {
-		return unrestorable("%s is missing", missing.Path)
-	} else if errors.Is(err, errDamaged) {
-		return unrestorable("%v", err)
-	}
-	return err
-}
-
 // openMemory returns a sandbox's saved memory, checked against its manifest and this machine.
 // Its pages are read only if their time shows that something has written to them.
 func (e *Engine) openMemory(disk disk) (m memoryManifest, files []*os.File, err error) {
-	dir := e.path(disk.dir, memoryDir)
-	if err = readJSON(filepath.Join(dir, manifestFile), &m); err == nil {
-		err = e.checkFit(m, disk)
+	dir := e.Path(disk.dir, keepers.MemoryDir)
+	if err = keepers.ReadJSON(filepath.Join(dir, keepers.ManifestFile), &m); err == nil {
+		err = e.CheckFit(m.Saved, format, disk.Generation)
 	}
 	if err == nil {
 		files, err = openMemoryFiles(dir, os.O_RDONLY, m.Files[control.PagesFile].Size)
@@ -58,55 +37,17 @@ func (e *Engine) openMemory(disk disk) (m memoryManifest, files []*os.File, err 
 	}
 	if err != nil {
 		control.CloseFiles(files...)
-		return m, nil, lasting(err)
+		return m, nil, keepers.Lasting(err)
 	}
 	return m, files, nil
 }
-
-func (e *Engine) checkFit(m memoryManifest, disk disk) error {
-	switch {
-	case m.Format > format:
-		return unrestorable("a newer Lull saved it")
-	case m.Generation != disk.Generation:
-		return unrestorable("it was saved with another disk")
-	case m.Arch != runtime.GOARCH:
-		return unrestorable("it was saved on %s", m.Arch)
-	}
-	var missing []string
-	for name := range strings.SplitSeq(m.CPUFeatures, ",") {
-		// Another build's gVisor may have other names, and checks for itself.
-		if has, known := hostFeatures()[name]; !has && (known || m.Build == e.build.ID() && name != "") {
-			missing = append(missing, name)
-		}
-	}
-	if len(missing) > 0 {
-		return unrestorable("it was saved on a CPU with features that this one lacks: %s", strings.Join(missing, ", "))
-	}
-	for _, program := range []string{build.Keeper, build.Sentry, build.Guest} {
-		if _, err := os.Stat(e.build.Sibling(m.Build).Program(program)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// hostFeatures says, of each CPU feature that gVisor knows, whether a saved guest may have had it.
-var hostFeatures = sync.OnceValue(func() map[string]bool {
-	cpuid.Initialize()
-	has := map[string]bool{}
-	for _, f := range cpuid.AllFeatures() {
-		// No guest can use these two, and gVisor overlooks them.
-		has[f.String()] = cpuid.HostFeatureSet().HasFeature(f) || slices.Contains([]string{"vmx", "svm"}, f.String())
-	}
-	return has
-})
 
 func (e *Engine) checkFile(m memoryManifest, f *os.File) error {
 	name := filepath.Base(f.Name())
 	if found, err := summarize(f); err != nil {
 		return err
 	} else if found != m.Files[name] {
-		return damaged(f.Name())
+		return keepers.Damaged(f.Name())
 	}
 	if name != control.PagesFile || m.PagesWritten == 0 {
 		return nil
@@ -123,7 +64,7 @@ func (e *Engine) checkFile(m memoryManifest, f *os.File) error {
 		e.verdicts.set(info, whole)
 	}
 	if !whole {
-		return damaged(f.Name())
+		return keepers.Damaged(f.Name())
 	}
 	return nil
 }
@@ -190,31 +131,20 @@ func (v *verdicts) set(info fs.FileInfo, whole bool) {
 	v.whole[versionOf(info)] = whole
 }
 
-// inspect checks saved memory, and then has use look at its pages. The memory may be retired or
-// replaced meanwhile, and is not then called damaged.
+// inspect checks saved memory, and then has use look at its pages.
 func (e *Engine) inspect(id string, use func(m memoryManifest, pages *os.File) error) error {
-	folder := e.path(disksDir, id, memoryDir)
-	before, err := os.Open(folder)
-	if errors.Is(err, fs.ErrNotExist) {
-		return engine.ErrNoMemory
-	} else if err != nil {
-		return err
-	}
-	defer control.CloseFiles(before)
-	disk, err := e.readDisk(id)
-	if err == nil {
-		var m memoryManifest
-		var files []*os.File
-		if m, files, err = e.openMemory(disk); err == nil {
-			defer control.CloseFiles(files...)
-			err = use(m, files[slices.Index(control.MemoryFiles, control.PagesFile)])
+	return e.Inspect(id, func() error {
+		disk, err := e.readDisk(id)
+		if err != nil {
+			return err
 		}
-	}
-	was, _ := before.Stat()
-	if is, _ := os.Stat(folder); err != nil && !os.SameFile(was, is) {
-		return engine.ErrNoMemory
-	}
-	return err
+		m, files, err := e.openMemory(disk)
+		if err != nil {
+			return err
+		}
+		defer control.CloseFiles(files...)
+		return use(m, files[slices.Index(control.MemoryFiles, control.PagesFile)])
+	})
 }
 
 // CheckMemory implements engine.Engine.
@@ -231,7 +161,7 @@ func (e *Engine) VerifyMemory(ctx context.Context, id string) (bytes int64, summ
 		}
 		// A new time has any later restore read the pages, and refuse them too.
 		_ = os.Chtimes(pages.Name(), time.Time{}, time.Now())
-		return damaged(pages.Name())
+		return keepers.Damaged(pages.Name())
 	})
 	return bytes, summed, err
 }

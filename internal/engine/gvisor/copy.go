@@ -3,7 +3,6 @@ package gvisor
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"lull/internal/engine"
 	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/disktool"
+	"lull/internal/engine/keepers"
 )
 
 // diskCopy implements engine.Copy.
@@ -43,7 +43,7 @@ func (e *Engine) BeginCopy(ctx context.Context, spec engine.CopySpec) (_ engine.
 	}
 	if err == nil && spec.Memory {
 		// Where there is no machine or this fails, Catch is only slower.
-		_, _, _ = e.ask(ctx, spec.Root, control.OpLoad)
+		_, _, _ = e.Ask(ctx, spec.Root, control.OpLoad)
 	}
 	if err == nil {
 		err = c.tool.do(ctx, disktool.Approach)
@@ -57,8 +57,8 @@ func (e *Engine) BeginCopy(ctx context.Context, spec engine.CopySpec) (_ engine.
 
 func (c *diskCopy) begin(ctx context.Context, state disk, limitMiB int) (err error) {
 	e := c.engine
-	c.disk = disk{dir: filepath.Join(trashDir, rand.Text()), diskManifest: newManifest(c.root.Layers, limitMiB)}
-	if err := os.Mkdir(e.path(c.dir), 0o700); err != nil {
+	c.disk = disk{dir: filepath.Join(keepers.TrashDir, rand.Text()), diskManifest: newManifest(c.root.Layers, limitMiB)}
+	if err := os.Mkdir(e.Path(c.dir), 0o700); err != nil {
 		return err
 	}
 	if limitMiB > 0 {
@@ -70,7 +70,7 @@ func (c *diskCopy) begin(ctx context.Context, state disk, limitMiB int) (err err
 	if state.dir != c.root.dir {
 		mounted = append(mounted, state)
 	}
-	c.tool, err = e.startTool(child{}, mounted, c.files(), c.root.upper(), state.upper())
+	c.tool, err = e.startTool(keepers.Child{}, mounted, c.files(), c.root.upper(), state.upper())
 	return err
 }
 
@@ -86,13 +86,13 @@ func (c *diskCopy) Catch(ctx context.Context) error {
 }
 
 func (c *diskCopy) takeMemory(ctx context.Context) error {
-	e, dir := c.engine, c.engine.path(c.dir, memoryDir)
+	e, dir := c.engine, c.engine.Path(c.dir, keepers.MemoryDir)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	if c.machine != "" && !e.hasMemory(c.machine) {
-		var r run
-		if err := readJSON(e.path(runsDir, c.machine), &r); err != nil {
+	if c.machine != "" && !e.HasMemory(c.machine) {
+		r, err := e.RunOf(c.machine)
+		if err != nil {
 			return err
 		}
 		return e.saveMemory(ctx, c.machine, r, dir, c.Generation)
@@ -109,7 +109,7 @@ func (c *diskCopy) takeMemory(ctx context.Context) error {
 		}
 	}
 	manifest.Generation = c.Generation
-	return writeJSON(filepath.Join(dir, manifestFile), manifest)
+	return keepers.WriteJSON(filepath.Join(dir, keepers.ManifestFile), manifest)
 }
 
 func (c *diskCopy) Again(ctx context.Context) (engine.Copy, error) {
@@ -127,17 +127,17 @@ func (c *diskCopy) Again(ctx context.Context) (engine.Copy, error) {
 
 func (c *diskCopy) Keep(ctx context.Context, id string) error {
 	e := c.engine
-	err := writeJSON(e.path(c.dir, manifestFile), c.diskManifest)
+	err := keepers.WriteJSON(e.Path(c.dir, keepers.ManifestFile), c.diskManifest)
 	if err == nil && c.volume != nil {
 		err = control.SyncFileSystem(int(c.volume.Fd()))
 	}
 	if err == nil {
-		err = durable.SyncAll(e.path(c.dir))
+		err = durable.SyncAll(e.Path(c.dir))
 	}
 	if err != nil {
 		return err
 	}
-	return e.install(ctx, e.path(c.dir), id)
+	return e.Install(ctx, e.Path(c.dir), id)
 }
 
 func (c *diskCopy) Seal(ctx context.Context, layer string) (int64, error) {
@@ -149,7 +149,7 @@ func (c *diskCopy) Discard() {
 		c.tool.end()
 	}
 	if control.CloseFiles(c.volume); c.dir != "" {
-		_ = c.engine.remove(context.Background(), c.engine.path(c.dir))
+		_ = c.engine.remove(context.Background(), c.engine.Path(c.dir))
 	}
 }
 
@@ -160,9 +160,5 @@ func (e *Engine) Exchange(id, idle string) error {
 		// If this fails, the room stays reserved.
 		_ = e.trimVolume(d)
 	}
-	replaced, err := durable.Swap(e.path(disksDir, idle), e.path(disksDir, id))
-	if err == nil && !replaced {
-		return errors.New("there was no disk to exchange")
-	}
-	return err
+	return e.Site.Exchange(id, idle)
 }

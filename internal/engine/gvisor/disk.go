@@ -13,14 +13,13 @@ import (
 	"lull/internal/durable"
 	"lull/internal/engine"
 	"lull/internal/engine/gvisor/disktool"
+	"lull/internal/engine/keepers"
 )
 
 // What a sandbox's folder holds, beside its keeper's lock and socket.
 const (
-	manifestFile = "manifest.json"
-	upperDir     = disktool.UpperDir
-	workDir      = disktool.WorkDir
-	memoryDir    = "memory"
+	upperDir = disktool.UpperDir
+	workDir  = disktool.WorkDir
 )
 
 // diskManifest describes a root disk.
@@ -66,8 +65,8 @@ func (d disk) upper() string {
 }
 
 func (e *Engine) readDisk(id string) (d disk, err error) {
-	d.dir = filepath.Join(disksDir, id)
-	if err := readJSON(e.path(d.dir, manifestFile), &d.diskManifest); err != nil {
+	d.dir = filepath.Join(keepers.DisksDir, id)
+	if err := keepers.ReadJSON(e.Path(d.dir, keepers.ManifestFile), &d.diskManifest); err != nil {
 		return d, fmt.Errorf("read the sandbox's disk: %w", err)
 	}
 	if d.Format > format {
@@ -82,45 +81,17 @@ func (e *Engine) Disk(id string) (engine.Disk, error) {
 	return engine.Disk{Generation: d.Generation, LimitMiB: d.LimitMiB}, err
 }
 
-// scratch returns an unused path that Tidy will clear.
-func (e *Engine) scratch() string { return e.path(trashDir, rand.Text()) }
-
 // NewDisk implements engine.Engine.
 func (e *Engine) NewDisk(ctx context.Context, id string, layers []string) error {
-	draft := e.scratch()
+	draft := e.Scratch()
 	err := os.Mkdir(draft, 0o700)
 	if err == nil {
-		err = errors.Join(disktool.MakeEmpty(draft), writeSynced(filepath.Join(draft, manifestFile), newManifest(layers, 0)))
+		err = errors.Join(disktool.MakeEmpty(draft), keepers.WriteSynced(filepath.Join(draft, keepers.ManifestFile), newManifest(layers, 0)))
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(draft))
 	}
-	return e.install(ctx, draft, id)
-}
-
-// install makes a synced draft the disk of that id, and frees the one that it replaces.
-func (e *Engine) install(ctx context.Context, draft, id string) error {
-	replaced, err := durable.Swap(draft, e.path(disksDir, id))
-	if replaced || err != nil {
-		err = errors.Join(err, e.remove(ctx, draft))
-	}
-	return err
-}
-
-func writeSynced(path string, v any) error {
-	data, err := json.Marshal(v)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, data)
-}
-
-// RemoveDisk implements engine.Engine. It needs no free space.
-func (e *Engine) RemoveDisk(ctx context.Context, id string) error {
-	if _, err := os.Lstat(e.path(disksDir, id)); err != nil {
-		return ignoreMissing(err)
-	}
-	return e.remove(ctx, e.path(disksDir, id))
+	return e.Install(ctx, draft, id)
 }
 
 // SealDisk implements engine.Engine.
@@ -133,25 +104,25 @@ func (e *Engine) SealDisk(ctx context.Context, id, layer string) (bytes int64, e
 }
 
 func (e *Engine) seal(ctx context.Context, d disk, layer string) (bytes int64, err error) {
-	draft := e.scratch()
-	if err := e.tool(ctx, disktool.Seal, child{}, d.upper(), draft); err != nil {
+	draft := e.Scratch()
+	if err := e.tool(ctx, disktool.Seal, keepers.Child{}, d.upper(), draft); err != nil {
 		return 0, err
 	}
 	sizes, err := e.measure(ctx, draft)
 	if err == nil {
-		err = durable.Publish(draft, e.path(layersDir, layer))
+		err = durable.Publish(draft, e.Path(layersDir, layer))
 	}
 	if err != nil {
 		return 0, errors.Join(err, e.remove(context.WithoutCancel(ctx), draft))
 	}
-	return sizes[draft], e.remove(ctx, e.path(d.dir))
+	return sizes[draft], e.remove(ctx, e.Path(d.dir))
 }
 
 // DiskUsage implements engine.Engine.
 func (e *Engine) DiskUsage(ctx context.Context, ids []string) (map[string]int64, error) {
 	paths := make([]string, len(ids))
 	for i, id := range ids {
-		paths[i] = filepath.Join(disksDir, id)
+		paths[i] = filepath.Join(keepers.DisksDir, id)
 	}
 	byPath, err := e.measure(ctx, paths...)
 	if err != nil {
@@ -176,5 +147,5 @@ func (e *Engine) remove(ctx context.Context, path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
-	return e.tool(ctx, disktool.Remove, child{}, path)
+	return e.tool(ctx, disktool.Remove, keepers.Child{}, path)
 }

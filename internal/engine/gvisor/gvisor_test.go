@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"lull/internal/build"
 	"lull/internal/engine"
 	"lull/internal/engine/control"
 	"lull/internal/engine/enginetest"
+	"lull/internal/engine/keepers"
 	"lull/internal/testkit"
 	"lull/internal/testkit/fixture"
 )
@@ -56,11 +56,11 @@ func TestDamagedMemoryIsRefusedAndKept(t *testing.T) {
 		control.KernelFile:    flip,
 		control.PageIndexFile: flip,
 		control.PagesFile:     func(b []byte) []byte { return b[:len(b)/2] },
-		manifestFile: func(b []byte) []byte {
+		keepers.ManifestFile: func(b []byte) []byte {
 			return []byte(strings.Replace(string(b), `"generation":"`, `"generation":"x`, 1))
 		},
 	} {
-		path := filepath.Join(root, disksDir, s.Spec.ID, memoryDir, file)
+		path := filepath.Join(root, keepers.DisksDir, s.Spec.ID, keepers.MemoryDir, file)
 		whole := testkit.Must(os.ReadFile(path))
 		testkit.OK(t, os.WriteFile(path, damage(whole), 0o600))
 		testkit.Contains(t, fmt.Sprint(s.Launch(s.Engine.Restore)), "saved memory cannot be used")
@@ -85,7 +85,7 @@ func TestWakeUsesTheBuildThatSaved(t *testing.T) {
 func TestHostProcessesAreConfined(t *testing.T) {
 	s := enginetest.New(t, open)
 	s.Boot()
-	keeper := fmt.Sprint(s.Engine.(*Engine).keeperPID(s.Spec.ID))
+	keeper := fmt.Sprint(s.Engine.(*Engine).KeeperPID(s.Spec.ID))
 	pids := []string{keeper}
 	for _, list := range testkit.Must(filepath.Glob("/proc/" + keeper + "/task/*/children")) {
 		pids = append(pids, strings.Fields(string(testkit.Must(os.ReadFile(list))))...)
@@ -103,27 +103,4 @@ func TestHostProcessesAreConfined(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestFindRestriction(t *testing.T) {
-	ubuntu := fstest.MapFS{
-		"kernel/apparmor_restrict_unprivileged_userns": {Data: []byte("1\n")},
-		"user/max_user_namespaces":                     {Data: []byte("9000\n")},
-	}
-	testkit.Contains(t, findRestriction(ubuntu, 1000).Hint, "kernel.apparmor_restrict_unprivileged_userns=0", "sysctl")
-	testkit.Equal(t, findRestriction(ubuntu, 0), nil)
-	none := fstest.MapFS{"user/max_user_namespaces": {Data: []byte("0\n")}}
-	testkit.Contains(t, findRestriction(none, 0).Hint, "user.max_user_namespaces=")
-}
-
-func FuzzSubordinateRange(f *testing.F) {
-	f.Add("# comment\r\nother:100000:65536\r\nme:1:10\r\n1000:200000:65536\r\n")
-	f.Add("me:-1:70000\nme:5:99999999999")
-	first, size, _ := subordinateRange("other:100000:65536\r\nme:1:10\r\n1000:200000:65536\r\n", "me", "1000")
-	testkit.Equal(f, [2]int{first, size}, [2]int{200000, 65536})
-	f.Fuzz(func(t *testing.T, file string) {
-		if first, size, ok := subordinateRange(file, "me", "1000"); ok && (first < 0 || size < neededIDs) {
-			t.Fatalf("accepted %d ids from %d", size, first)
-		}
-	})
 }

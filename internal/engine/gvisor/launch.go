@@ -2,19 +2,16 @@ package gvisor
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"lull/internal/build"
-	"lull/internal/cgroup"
 	"lull/internal/engine"
 	"lull/internal/engine/control"
+	"lull/internal/engine/keepers"
 )
 
 // Boot implements engine.Engine.
@@ -27,7 +24,7 @@ func (e *Engine) Boot(ctx context.Context, spec engine.Spec) (engine.Machine, er
 	if err := e.DropMemory(spec.ID); err != nil {
 		return nil, err
 	}
-	return e.launch(ctx, e.build, spec, spec.Workspace != "", disk, nil)
+	return e.launch(ctx, e.Build, spec, spec.Workspace != "", disk, nil)
 }
 
 // Restore implements engine.Engine.
@@ -47,7 +44,7 @@ func (e *Engine) Restore(ctx context.Context, spec engine.Spec) (engine.Machine,
 	if !shared && spec.Workspace != "" {
 		return nil, errors.New("its memory was saved with no shared folder")
 	}
-	return e.launch(ctx, e.build.Sibling(saved.Build), spec, shared, disk, files)
+	return e.launch(ctx, e.Build.Sibling(saved.Build), spec, shared, disk, files)
 }
 
 func (e *Engine) launch(ctx context.Context, b build.Build, spec engine.Spec, shared bool, disk disk, memory []*os.File) (engine.Machine, error) {
@@ -56,104 +53,37 @@ func (e *Engine) launch(ctx context.Context, b build.Build, spec engine.Spec, sh
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = s.conn.Close() }()
 	if memory != nil {
 		spec.Step("attach the disks and load the saved memory")
 	} else {
 		spec.Step("attach the disks")
 	}
-	if err := s.attach(ctx, spec, disk, memory); err != nil {
-		s.discard()
+	if err := e.attach(ctx, s, spec, disk, memory); err != nil {
+		s.Discard()
 		return nil, err
 	}
-	return e.newMachine(spec.ID, s.keeper, s.run), nil
+	return &machine{s.Machine(), e}, nil
 }
 
-// run is the record of one keeper. It is written before its cgroup is made, so
-// that Tidy finds every cgroup, and is named for the sandbox once it has one.
-type run struct {
-	Build     string       `json:"build"`
-	Group     cgroup.Group `json:"cgroup"`
-	CPUs      int          `json:"cpus"`
-	MemoryMiB int          `json:"memory_mib"`
-}
-
-// release clears up after a keeper that has ended.
-func (e *Engine) release(name string, r run) {
-	if r.Group.Remove() == nil {
-		_ = os.Remove(e.path(runsDir, name))
-	} else {
-		// Left for a later Tidy, under a name that no new run will overwrite.
-		_ = os.Rename(e.path(runsDir, name), e.path(runsDir, "lull-"+rand.Text()))
-	}
-}
-
-// spare is a keeper and a booting sentry that belong to no sandbox: they have no
-// disk, name or limits, and have run no guest code.
-type spare struct {
-	engine *Engine
-	name   string
-	run    run
-	keeper *process
-	conn   control.Conn
-}
-
-func (e *Engine) bootSpare(ctx context.Context, b build.Build, shape control.Shape) (*spare, error) {
-	s := &spare{engine: e, name: "lull-" + rand.Text()}
-	s.run = run{Build: b.ID(), Group: e.parent().Child(s.name), CPUs: shape.CPUs}
-	err := writeJSON(e.path(runsDir, s.name), s.run)
-	if err == nil {
-		err = s.run.Group.Make()
-	}
-	if err == nil {
-		s.keeper, s.conn, err = e.start(child{
-			argv:       []string{b.Program(build.Keeper), b.Program(build.Sentry), b.Program(build.Guest)},
-			env:        []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,memprofilerate=0"},
-			namespaces: unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
-			group:      s.run.Group,
-		})
-	}
-	if err == nil {
-		if err = explainRefusal(s.conn.Do(ctx, control.Request{Op: control.OpBoot, Shape: &shape})); err != nil {
-			_ = s.conn.Close()
-		}
-	}
+// bootSpare returns a keeper whose sentry is booting.
+func (e *Engine) bootSpare(ctx context.Context, b build.Build, shape control.Shape) (*keepers.Spare, error) {
+	s, err := e.StartKeeper(b, b.Program(build.Sentry), b.Program(build.Guest))
 	if err != nil {
-		s.discard()
+		return nil, err
+	}
+	if err := keepers.ExplainRefusal(s.Conn.Do(ctx, control.Request{Op: control.OpBoot, Shape: &shape})); err != nil {
+		s.Discard()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *spare) discard() {
-	if s.keeper != nil {
-		_ = s.keeper.kill(context.Background())
+func (e *Engine) attach(ctx context.Context, s *keepers.Spare, spec engine.Spec, disk disk, memory []*os.File) error {
+	// The guest's kernel enforces MaxTasks. This bounds the host threads behind
+	// that many, and is loose because reaching it would end the sandbox.
+	if err := s.Claim(spec, control.HeadroomMiB, min(spec.MaxTasks*(spec.CPUs+4)+1024, 1<<22)); err != nil {
+		return err
 	}
-	s.engine.release(s.name, s.run)
-}
-
-func (s *spare) attach(ctx context.Context, spec engine.Spec, disk disk, memory []*os.File) error {
-	e := s.engine
-	if e.keeperPID(spec.ID) != 0 {
-		return errors.New("the sandbox is already running")
-	}
-	err := s.run.Group.Limit(cgroup.Limits{
-		CPUs:        spec.CPUs,
-		MemoryBytes: int64(spec.MemoryMiB+control.HeadroomMiB) << 20,
-		// The guest's kernel enforces MaxTasks. This bounds the host threads behind
-		// that many, and is loose because reaching it would end the sandbox.
-		Tasks: min(spec.MaxTasks*(spec.CPUs+4)+1024, 1<<22),
-	})
-	if err != nil {
-		return fmt.Errorf("set the sandbox's limits: %w", err)
-	}
-	s.run.MemoryMiB = spec.MemoryMiB
-	if err := writeJSON(e.path(runsDir, spec.ID), s.run); err != nil {
-		return errors.Join(err, os.Remove(e.path(runsDir, spec.ID)))
-	}
-	_ = os.Remove(e.path(runsDir, s.name))
-	s.name = spec.ID
-
 	attach := &control.Attach{
 		Dir: disk.dir, Upper: disk.upper(), Work: filepath.Join(disk.files(), workDir),
 		Workspace: []byte(spec.Workspace), KeepOwner: os.Geteuid() == 0, Hostname: spec.Hostname, MemoryMiB: spec.MemoryMiB,
@@ -174,5 +104,5 @@ func (s *spare) attach(ctx context.Context, spec engine.Spec, disk disk, memory 
 		defer control.CloseFiles(volume)
 		req.Volumes, files = []string{disk.files()}, slices.Insert(files, 0, volume)
 	}
-	return s.conn.Do(ctx, req, files...)
+	return s.Conn.Do(ctx, req, files...)
 }

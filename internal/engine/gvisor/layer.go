@@ -14,13 +14,14 @@ import (
 
 	"lull/internal/durable"
 	"lull/internal/engine/gvisor/disktool"
+	"lull/internal/engine/keepers"
 )
 
 // AddLayer implements engine.Engine.
 func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader, below ...string) error {
 	// Not in the trash, which a host clears before it starts: a draft may be large.
 	draft := filepath.Join(layersDir, layer+"."+rand.Text())
-	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.path(draft)) }()
+	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.Path(draft)) }()
 	disk, err := e.draftDisk(draft, below)
 	if err != nil {
 		return err
@@ -35,7 +36,7 @@ func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader, belo
 		copied <- err
 		_ = w.Close()
 	}()
-	err = e.tool(ctx, disktool.Unpack, child{stdin: r}, disk...)
+	err = e.tool(ctx, disktool.Unpack, keepers.Child{Stdin: r}, disk...)
 	_ = r.Close()
 	select {
 	case sourceErr := <-copied:
@@ -48,18 +49,18 @@ func (e *Engine) AddLayer(ctx context.Context, layer string, tar io.Reader, belo
 	if err != nil {
 		return fmt.Errorf("unpack: %w", err)
 	}
-	return durable.Publish(e.path(draft, upperDir), e.path(layersDir, layer))
+	return durable.Publish(e.Path(draft, upperDir), e.Path(layersDir, layer))
 }
 
 // draftDisk makes an empty disk over layers, and returns it as the disk tool takes it.
 // The paths are relative to the engine's folder, which keeps them clear of overlayfs's separators.
 func (e *Engine) draftDisk(draft string, layers []string) ([]string, error) {
 	upper, work, lower := filepath.Join(draft, upperDir), filepath.Join(draft, workDir), layerPaths(layers)
-	if err := os.MkdirAll(e.path(work), 0o700); err != nil {
+	if err := os.MkdirAll(e.Path(work), 0o700); err != nil {
 		return nil, err
 	}
 	slices.Reverse(lower)
-	return append([]string{upper, work}, lower...), disktool.MkdirShared(e.path(upper))
+	return append([]string{upper, work}, lower...), disktool.MkdirShared(e.Path(upper))
 }
 
 func layerPaths(layers []string) (paths []string) {
@@ -71,7 +72,7 @@ func layerPaths(layers []string) (paths []string) {
 
 // HasLayer implements engine.Engine.
 func (e *Engine) HasLayer(layer string) bool {
-	_, err := os.Stat(e.path(layersDir, layer))
+	_, err := os.Stat(e.Path(layersDir, layer))
 	return err == nil
 }
 
@@ -89,8 +90,8 @@ func (e *Engine) LayerBytes(ctx context.Context, layers []string) (bytes int64, 
 
 // ReadLayers implements engine.Engine.
 func (e *Engine) ReadLayers(ctx context.Context, layers, paths []string, tar io.Writer) error {
-	draft := filepath.Join(trashDir, rand.Text())
-	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.path(draft)) }()
+	draft := filepath.Join(keepers.TrashDir, rand.Text())
+	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.Path(draft)) }()
 	disk, err := e.draftDisk(draft, layers)
 	if err != nil {
 		return err
@@ -104,7 +105,7 @@ func (e *Engine) ReadLayers(ctx context.Context, layers, paths []string, tar io.
 // SweepLayers implements engine.Engine.
 func (e *Engine) SweepLayers(ctx context.Context, keep map[string]bool) (freed int64, err error) {
 	// Whatever the caller's records say, no disk loses a layer.
-	disks, err := os.ReadDir(e.path(disksDir))
+	disks, err := os.ReadDir(e.Path(keepers.DisksDir))
 	if err != nil {
 		return 0, err
 	}
@@ -115,13 +116,13 @@ func (e *Engine) SweepLayers(ctx context.Context, keep map[string]bool) (freed i
 			under[layer] = true
 		}
 	}
-	entries, err := os.ReadDir(e.path(layersDir))
+	entries, err := os.ReadDir(e.Path(layersDir))
 	var retired []string
 	for _, entry := range entries {
 		if layer, _, _ := strings.Cut(entry.Name(), "."); !keep[layer] && !under[entry.Name()] {
 			// So that no part of a layer is ever taken for the whole.
 			name := "." + rand.Text()
-			if err := os.Rename(e.path(layersDir, entry.Name()), e.path(layersDir, name)); err != nil {
+			if err := os.Rename(e.Path(layersDir, entry.Name()), e.Path(layersDir, name)); err != nil {
 				return 0, err
 			}
 			retired = append(retired, name)
@@ -130,12 +131,12 @@ func (e *Engine) SweepLayers(ctx context.Context, keep map[string]bool) (freed i
 	if len(retired) == 0 {
 		return 0, err
 	}
-	if err := durable.SyncDir(e.path(layersDir)); err != nil {
+	if err := durable.SyncDir(e.Path(layersDir)); err != nil {
 		return 0, err
 	}
 	freed, _ = e.LayerBytes(ctx, retired)
 	for _, name := range retired {
-		err = errors.Join(err, e.remove(ctx, e.path(layersDir, name)))
+		err = errors.Join(err, e.remove(ctx, e.Path(layersDir, name)))
 	}
 	return freed, err
 }

@@ -6,30 +6,21 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
 	"lull/internal/durable"
 	"lull/internal/engine/control"
+	"lull/internal/engine/keepers"
 )
 
 // directAbove is the size from which pages bypass the page cache. Cached, a large
 // image would be charged to the sandbox, and would starve its own restore.
 const directAbove = 32 << 20
 
-// memoryManifest describes a saved memory. The folder that holds it appears, by a
-// rename, only once all is synced.
 type memoryManifest struct {
-	Format      int    `json:"format"`
-	Build       string `json:"build"`
-	Arch        string `json:"arch"`
-	CPUFeatures string `json:"cpu_features"`
-	// Generation is that of the disk which this memory belongs with.
-	Generation string             `json:"generation"`
-	CPUs       int                `json:"cpus"`
-	MemoryMiB  int                `json:"memory_mib"`
-	Files      map[string]summary `json:"files"`
+	keepers.Saved
+	Files map[string]summary `json:"files"`
 	// PagesWritten is the modification time of the pages, in Unix nanoseconds. It is set if
 	// they end with a checksum, which those of older builds do not.
 	PagesWritten int64 `json:"pages_written,omitempty"`
@@ -76,11 +67,11 @@ func openMemoryFiles(dir string, flags int, pagesSize int64) (files []*os.File, 
 // Save implements engine.Machine.
 func (m *machine) Save(ctx context.Context) (err error) {
 	e := m.engine
-	disk, err := e.readDisk(m.id)
+	disk, err := e.readDisk(m.ID)
 	if err != nil {
 		return err
 	}
-	draft := e.scratch()
+	draft := e.Scratch()
 	if err := os.Mkdir(draft, 0o700); err != nil {
 		return err
 	}
@@ -89,25 +80,22 @@ func (m *machine) Save(ctx context.Context) (err error) {
 			_ = os.RemoveAll(draft)
 		}
 	}()
-	if err := e.saveMemory(ctx, m.id, m.run, draft, disk.Generation); err != nil {
+	if err := e.saveMemory(ctx, m.ID, m.Run, draft, disk.Generation); err != nil {
 		return err
 	}
 	// Unless the disk is in a volume, it shares a file system with the draft, and this syncs both.
-	if _, err = m.call(ctx, control.OpSync); err == nil && disk.LimitMiB > 0 {
+	if _, err = m.Call(ctx, control.OpSync); err == nil && disk.LimitMiB > 0 {
 		err = durable.SyncAll(draft)
 	}
 	if err != nil {
 		return err
 	}
-	if err := e.DropMemory(m.id); err != nil {
-		return err
-	}
-	return durable.Rename(draft, e.path(disksDir, m.id, memoryDir))
+	return e.KeepMemory(m.ID, draft)
 }
 
 // saveMemory writes a frozen machine's memory to dir, for the disk of that generation. It syncs nothing.
-func (e *Engine) saveMemory(ctx context.Context, id string, r run, dir, generation string) error {
-	status, _, err := e.ask(ctx, id, control.OpStatus)
+func (e *Engine) saveMemory(ctx context.Context, id string, r keepers.Run, dir, generation string) error {
+	status, _, err := e.Ask(ctx, id, control.OpStatus)
 	if err != nil {
 		return err
 	}
@@ -116,14 +104,11 @@ func (e *Engine) saveMemory(ctx context.Context, id string, r run, dir, generati
 		return err
 	}
 	defer control.CloseFiles(files...)
-	reply, _, err := e.ask(ctx, id, control.OpSave, files...)
+	reply, _, err := e.Ask(ctx, id, control.OpSave, files...)
 	if err != nil {
 		return err
 	}
-	manifest := memoryManifest{
-		Format: plainFormat, Build: r.Build, Arch: runtime.GOARCH, CPUFeatures: reply.CPUFeatures, Generation: generation,
-		CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, Files: map[string]summary{},
-	}
+	manifest := memoryManifest{Saved: r.Saved(plainFormat, reply.CPUFeatures, generation), Files: map[string]summary{}}
 	for i, name := range control.MemoryFiles {
 		if manifest.Files[name], err = summarize(files[i]); err != nil {
 			return err
@@ -132,7 +117,7 @@ func (e *Engine) saveMemory(ctx context.Context, id string, r run, dir, generati
 	if manifest.PagesWritten, err = summedAt(filepath.Join(dir, control.PagesFile)); err != nil {
 		return err
 	}
-	return writeJSON(filepath.Join(dir, manifestFile), manifest)
+	return keepers.WriteJSON(filepath.Join(dir, keepers.ManifestFile), manifest)
 }
 
 // summedAt returns when pages were written, or 0 if they do not end with a checksum.
@@ -151,25 +136,4 @@ func summedAt(pages string) (int64, error) {
 		return 0, err
 	}
 	return info.ModTime().UnixNano(), nil
-}
-
-// DropMemory implements engine.Engine.
-func (e *Engine) DropMemory(id string) error {
-	retired := e.scratch()
-	if err := os.Rename(e.path(disksDir, id, memoryDir), retired); err != nil {
-		return ignoreMissing(err)
-	}
-	err := durable.SyncDir(e.path(disksDir, id))
-	// A power cut might bring it back, so it must not pass for retired.
-	if err != nil && os.Rename(retired, e.path(disksDir, id, memoryDir)) == nil {
-		return err
-	}
-	// Freeing the blocks is slow, and nothing waits for it.
-	go func() { _ = os.RemoveAll(retired) }()
-	return err
-}
-
-func (e *Engine) hasMemory(id string) bool {
-	_, err := os.Lstat(e.path(disksDir, id, memoryDir, manifestFile))
-	return err == nil
 }

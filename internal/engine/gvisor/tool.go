@@ -9,11 +9,12 @@ import (
 	"lull/internal/build"
 	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/disktool"
+	"lull/internal/engine/keepers"
 )
 
 // tool is a disk tool that waits for jobs.
 type tool struct {
-	process *process
+	process *keepers.Process
 	conn    control.Conn
 	// The first job brings the volumes.
 	mountPoints []string
@@ -21,7 +22,7 @@ type tool struct {
 }
 
 // startTool returns a disk tool for paths, which can reach the files of disks.
-func (e *Engine) startTool(c child, disks []disk, paths ...string) (_ *tool, err error) {
+func (e *Engine) startTool(c keepers.Child, disks []disk, paths ...string) (_ *tool, err error) {
 	t := new(tool)
 	for _, d := range disks {
 		if d.LimitMiB > 0 && err == nil {
@@ -31,8 +32,8 @@ func (e *Engine) startTool(c child, disks []disk, paths ...string) (_ *tool, err
 		}
 	}
 	if err == nil {
-		c.argv = append([]string{e.build.Program(build.Host), disktool.Command}, paths...)
-		t.process, t.conn, err = e.start(c)
+		c.Argv = append([]string{e.Build.Program(build.Host), disktool.Command}, paths...)
+		t.process, t.conn, err = e.Start(c)
 	}
 	if err != nil {
 		control.CloseFiles(t.volumes...)
@@ -52,11 +53,11 @@ func (t *tool) do(ctx context.Context, job control.Op) error {
 func (t *tool) end() {
 	control.CloseFiles(t.volumes...)
 	_ = t.conn.Close()
-	_ = t.process.kill(context.Background())
+	_ = t.process.Kill(context.Background())
 }
 
 // tool runs one job of the disk tool to its end.
-func (e *Engine) tool(ctx context.Context, job control.Op, c child, paths ...string) error {
+func (e *Engine) tool(ctx context.Context, job control.Op, c keepers.Child, paths ...string) error {
 	t, err := e.startTool(c, nil, paths...)
 	if err != nil {
 		return err
@@ -73,7 +74,7 @@ func (e *Engine) readTool(ctx context.Context, job control.Op, read func(output 
 	}
 	done := make(chan error, 1)
 	go func() {
-		done <- e.tool(ctx, job, child{stdout: w}, paths...)
+		done <- e.tool(ctx, job, keepers.Child{Stdout: w}, paths...)
 		_ = w.Close()
 	}()
 	if err = read(r); err != nil {

@@ -52,8 +52,8 @@ func (e *Engine) makeVolume(ctx context.Context, d disk) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := e.path(d.dir, volumeFile)
-	if err := errors.Join(os.Mkdir(e.path(d.files()), 0o700), os.WriteFile(file, nil, 0o600)); err != nil {
+	file := e.Path(d.dir, volumeFile)
+	if err := errors.Join(os.Mkdir(e.Path(d.files()), 0o700), os.WriteFile(file, nil, 0o600)); err != nil {
 		return nil, err
 	}
 	if err := e.reserve(d); err != nil {
@@ -73,7 +73,7 @@ func (e *Engine) makeVolume(ctx context.Context, d disk) (*os.File, error) {
 // reserve takes all the room that a volume may use. Were the store to fill up under one,
 // writes that the guest had been told were done would be lost.
 func (e *Engine) reserve(d disk) error {
-	f, err := os.OpenFile(e.path(d.dir, volumeFile), os.O_RDWR, 0)
+	f, err := os.OpenFile(e.Path(d.dir, volumeFile), os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (e *Engine) mountVolume(d disk) (*os.File, error) {
 	if _, err := findFormatter(); err != nil {
 		return nil, api.Errorf(api.CodeUnsupported, "its disk has a limit, and %v", err).WithHint("use the store as the user who set the limit")
 	}
-	device, err := openLoop(e.path(d.dir, volumeFile))
+	device, err := openLoop(e.Path(d.dir, volumeFile))
 	if err != nil {
 		return nil, fmt.Errorf("attach the disk to a loop device: %w", err)
 	}

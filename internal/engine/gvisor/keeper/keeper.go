@@ -9,7 +9,6 @@ package keeper
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/signal"
@@ -17,11 +16,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"lull/internal/engine"
 	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/share"
 	"lull/internal/engine/gvisor/watch"
-	"lull/internal/unixsock"
+	"lull/internal/engine/keeping"
 )
 
 type keeper struct {
@@ -30,9 +28,7 @@ type keeper struct {
 	workspace *share.Server // nil if isolated
 	watcher   *watch.Watcher
 	meter     meter
-	console   *console
-	// hold keeps the lock file open, and with it the lock.
-	hold *os.File
+	console   *keeping.Console
 
 	// busy lets one operation at a time reach the sentry.
 	busy sync.Mutex
@@ -69,7 +65,7 @@ func Run(sentryProgram, guestProgram string) error {
 	if req.Attach == nil || len(files) == 0 {
 		return errors.New("the second request must be an attach")
 	}
-	k.console = &console{file: files[0], limit: engine.MaxConsole}
+	k.console = keeping.NewConsole(files[0])
 	k.sentry.copyConsole(k.console)
 	listener, err := k.attach(host, req.Attach, guestProgram, files[1:])
 	control.CloseFiles(files[1:]...)
@@ -80,19 +76,13 @@ func Run(sentryProgram, guestProgram string) error {
 	// If the host has died, the next may already have found the lock and adopted this keeper.
 	_ = host.Answer(control.Reply{}, nil)
 	_ = host.Close()
-	go k.accept(listener)
+	go keeping.Serve(listener, k.handle)
 	k.sentry.wait()
 	return nil
 }
 
 func (k *keeper) attach(host control.Conn, a *control.Attach, guestProgram string, memory []*os.File) (*net.UnixListener, error) {
-	if err := k.lock(a.Dir + "/" + control.LockFile); err != nil {
-		return nil, err
-	} else if host.Gone() {
-		// The next host may have looked for the lock already, and would never adopt this keeper.
-		return nil, errors.New("the host ended before the sandbox was attached")
-	}
-	listener, err := unixsock.Listen("unixpacket", a.Dir+"/"+control.SocketFile)
+	listener, err := keeping.Take(host, a.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +96,11 @@ func (k *keeper) attach(host control.Conn, a *control.Attach, guestProgram strin
 		return nil, err
 	}
 	k.startWatcher()
-	filter, err := k.mounts.compileFilter()
+	procSelfFD := -1
+	if k.workspace != nil {
+		procSelfFD = k.mounts.procSelfFD
+	}
+	filter, err := keeping.CompileFilter(procSelfFD)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +108,14 @@ func (k *keeper) attach(host control.Conn, a *control.Attach, guestProgram strin
 	if k.meter.sentry, err = k.sentry.awaitBoot(); err != nil {
 		return nil, err
 	}
-	if err := confine(filter); err != nil {
+	root, err := keeping.NewRoot(unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC)
+	if err == nil {
+		err = keeping.Pivot(root)
+	}
+	if err == nil {
+		err = keeping.Confine(filter)
+	}
+	if err != nil {
 		return nil, err
 	}
 
@@ -136,38 +137,6 @@ func (k *keeper) attach(host control.Conn, a *control.Attach, guestProgram strin
 	}
 	k.meter.guest = passed[0]
 	return listener, nil
-}
-
-// lock takes a POSIX lock, because a host can ask which process holds one.
-func (k *keeper) lock(path string) (err error) {
-	if k.hold, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
-		return err
-	}
-	if err := unix.FcntlFlock(k.hold.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
-		return fmt.Errorf("the sandbox is already running: %w", err)
-	}
-	return nil
-}
-
-// accept answers one request on each connection.
-func (k *keeper) accept(listener *net.UnixListener) {
-	for {
-		conn, err := listener.AcceptUnix()
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "lull-keeper:", err)
-			return
-		}
-		go func() {
-			defer func() { _ = conn.Close() }()
-			host := control.Conn{Socket: conn}
-			var req control.Request
-			if files, err := host.Recv(&req); err == nil {
-				reply, passed, err := k.handle(req, files)
-				control.CloseFiles(files...)
-				_ = host.Answer(reply, err, passed...)
-			}
-		}()
-	}
 }
 
 func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Reply, passed []*os.File, err error) {
@@ -197,7 +166,7 @@ func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Re
 	case control.OpSave:
 		reply, err = k.save(req, files)
 	default:
-		err = fmt.Errorf("this sandbox started under an older Lull, which cannot %s", req.Op)
+		err = keeping.Unknown(req.Op)
 	}
 	return reply, passed, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/share"
+	"lull/internal/engine/keeping"
 	"lull/internal/gitguard"
 	"lull/internal/link"
 )
@@ -48,21 +49,11 @@ func mountAll(a *control.Attach, guestProgram string, shared bool) (m *mounts, e
 		a.Workspace, a.KeepOwner, a.AllowGitHooks = []byte(a.Work+control.Workspace), true, true
 		_ = unix.Fchownat(m.root, control.Workspace[1:], link.WorkspaceOwner, link.WorkspaceOwner, unix.AT_SYMLINK_NOFOLLOW)
 	}
-	if m.workspace, err = mountWorkspace(string(a.Workspace)); err != nil {
+	if m.workspace, err = keeping.MountWorkspace(string(a.Workspace)); err != nil {
 		return nil, fmt.Errorf("share %s: %w", a.Workspace, err)
 	}
 	m.attic, err = control.Mount("tmpfs", 0)
 	return m, err
-}
-
-// mountWorkspace follows no link, so the folder is the one that the host checked.
-func mountWorkspace(path string) (int, error) {
-	dir, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err != nil {
-		return -1, err
-	}
-	defer func() { _ = unix.Close(dir) }()
-	return control.DetachedTree(dir, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 }
 
 // makeMountPoints sees that a boot finds the folders it needs. Whatever a guest
@@ -82,7 +73,7 @@ func makeMountPoints(root int) {
 }
 
 // serve starts a file server on each socket, and returns the workspace's.
-func (m *mounts) serve(sockets []*unet.Socket, a *control.Attach, console *console) (*share.Server, error) {
+func (m *mounts) serve(sockets []*unet.Socket, a *control.Attach, console *keeping.Console) (*share.Server, error) {
 	// The guest's own umask has been applied by the time a file is made.
 	unix.Umask(0)
 	for i, root := range []int{m.root, m.guestProgram} {
@@ -95,7 +86,7 @@ func (m *mounts) serve(sockets []*unet.Socket, a *control.Attach, console *conso
 	}
 	opts := share.Options{Root: m.workspace, ProcSelfFD: m.procSelfFD, Attic: m.attic, GuestOwner: link.WorkspaceOwner, KeepOwner: a.KeepOwner, Local: a.Local}
 	if !a.AllowGitHooks {
-		opts.Git = &gitguard.Options{HostPath: string(a.Workspace), GuestPath: control.Workspace, Report: console.report}
+		opts.Git = &gitguard.Options{HostPath: string(a.Workspace), GuestPath: control.Workspace, Report: console.Report}
 	}
 	return share.Serve(sockets[2], opts)
 }

@@ -13,6 +13,7 @@ import (
 	"gvisor.dev/gvisor/pkg/unet"
 
 	"lull/internal/engine/control"
+	"lull/internal/engine/keeping"
 )
 
 // sentry is the keeper's hold on its one child.
@@ -50,7 +51,7 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 	s.pid, err = syscall.ForkExec(program, []string{"lull-sentry"}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=" + strconv.Itoa(max(shape.CPUs, 2)), "GOGC=400", "GODEBUG=containermaxprocs=0,memprofilerate=0"},
 		Files: control.Inherit(os.Stdin, output, output, theirs),
-		// Its root must be the keeper's, for confine to replace. In a namespace of
+		// Its root must be the keeper's, for Pivot to replace. In a namespace of
 		// its own it cannot name the keeper.
 		Dir: "/",
 		Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID},
@@ -60,10 +61,10 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 	}
 
 	var guestLink, guestEthernet *os.File
-	if s.link, guestLink, err = widePair(); err != nil {
+	if s.link, guestLink, err = keeping.WidePair(); err != nil {
 		return nil, err
 	}
-	if s.ethernet, guestEthernet, err = widePair(); err != nil {
+	if s.ethernet, guestEthernet, err = keeping.WidePair(); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(unix.SetNonblock(int(s.ethernet.Fd()), true), unix.SetNonblock(int(guestEthernet.Fd()), true)); err != nil {
@@ -103,23 +104,12 @@ func startSentry(program string, shape control.Shape) (*sentry, error) {
 	return s, nil
 }
 
-// widePair has room for many packets, so that the two sides take turns less often. The
-// system may give less.
-func widePair() (a, b *os.File, err error) {
-	if a, b, err = control.Pair(); err == nil {
-		for _, end := range []*os.File{a, b} {
-			_ = unix.SetsockoptInt(int(end.Fd()), unix.SOL_SOCKET, unix.SO_SNDBUF, 2<<20)
-		}
-	}
-	return a, b, err
-}
-
 func (s *sentry) awaitBoot() (statm *os.File, err error) {
 	<-s.booted
 	return s.statm, s.err
 }
 
-func (s *sentry) copyConsole(to *console) {
+func (s *sentry) copyConsole(to *keeping.Console) {
 	go func() {
 		defer close(s.copied)
 		_, _ = io.Copy(to, s.console)

@@ -1,4 +1,4 @@
-package gvisor
+package keepers
 
 import (
 	"slices"
@@ -9,30 +9,30 @@ import (
 )
 
 // Booted implements engine.Engine.
-func (e *Engine) Booted(id string) engine.Booted {
-	if r := new(run); readJSON(e.path(runsDir, id), r) == nil {
+func (s *Site) Booted(id string) engine.Booted {
+	if r := new(Run); ReadJSON(s.Path(runsDir, id), r) == nil {
 		return engine.Booted{Build: r.Build, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB}
 	}
-	var m memoryManifest
-	_ = readJSON(e.path(disksDir, id, memoryDir, manifestFile), &m)
+	var m Saved
+	_ = ReadJSON(s.Path(DisksDir, id, MemoryDir, ManifestFile), &m)
 	return engine.Booted{Build: m.Build, CPUs: m.CPUs, MemoryMiB: m.MemoryMiB}
 }
 
 // Newer implements engine.Engine.
-func (e *Engine) Newer(id string) (newer []string) {
-	if known, ok := e.newer.Load(id); ok {
+func (s *Site) Newer(id string) (newer []string) {
+	if known, ok := s.newer.Load(id); ok {
 		return known.([]string)
 	}
-	own, other := e.build.About(), e.build.Sibling(id).About()
+	own, other := s.Build.About(), s.Build.Sibling(id).About()
 	differs := func(programs ...string) bool {
 		return build.Newer(own.Version, other.Version) && slices.ContainsFunc(programs, func(p string) bool { return own.Sums[p] != other.Sums[p] })
 	}
 	if differs(build.Guest) {
 		newer = append(newer, api.NewerGuest)
 	}
-	if differs(build.Keeper, build.Sentry) {
+	if differs(s.programs...) {
 		newer = append(newer, api.NewerEngine)
 	}
-	e.newer.Store(id, newer)
+	s.newer.Store(id, newer)
 	return newer
 }

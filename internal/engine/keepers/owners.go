@@ -1,8 +1,9 @@
-package gvisor
+package keepers
 
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/user"
@@ -105,4 +106,35 @@ func (o owners) mapInto(pid int) error {
 		})
 	}
 	return group.Wait()
+}
+
+// findRestriction reads the settings by which systems keep users out of user
+// namespaces. sysctl is /proc/sys.
+func findRestriction(sysctl fs.FS, uid int) *api.Error {
+	for _, r := range []struct {
+		key, restricted, allowed, who string
+		bindsRoot                     bool
+	}{
+		{"user.max_user_namespaces", "0", "15000", "this system", true},
+		{"kernel.unprivileged_userns_clone", "0", "1", "this system", false},
+		{"kernel.apparmor_restrict_unprivileged_userns", "1", "0", "AppArmor", false},
+	} {
+		value, err := fs.ReadFile(sysctl, strings.ReplaceAll(r.key, ".", "/"))
+		if err == nil && strings.TrimSpace(string(value)) == r.restricted && (uid != 0 || r.bindsRoot) {
+			return api.Errorf(api.CodeUnsupported, "%s restricts user namespaces, which Lull needs", r.who).
+				WithHint("echo %s=%s | sudo tee /etc/sysctl.d/60-lull.conf && sudo sysctl --system", r.key, r.allowed)
+		}
+	}
+	return nil
+}
+
+// ExplainRefusal names the setting that restricts user namespaces, if one does.
+func ExplainRefusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	if r := findRestriction(os.DirFS("/proc/sys"), os.Geteuid()); r != nil {
+		return api.Errorf(api.CodeUnsupported, "%s (%v)", r.Message, err).WithHint("%s", r.Hint)
+	}
+	return err
 }

@@ -1,15 +1,17 @@
-package keeper
+package keeping
 
 import (
 	"fmt"
 	"io"
 	"os"
 	"sync"
+
+	"lull/internal/engine"
 )
 
-// console appends to a file that starts empty. When the file would pass limit, its
+// Console appends to a file that starts empty. When the file would pass limit, its
 // first limit/2 bytes are dropped.
-type console struct {
+type Console struct {
 	file  *os.File
 	limit int64
 
@@ -17,9 +19,12 @@ type console struct {
 	size int64
 }
 
+// NewConsole returns the Console of engine.Spec.
+func NewConsole(file *os.File) *Console { return &Console{file: file, limit: engine.MaxConsole} }
+
 // Write takes up to half the limit. It never fails, because a guest must not block
 // on a full disk.
-func (c *console) Write(data []byte) (int, error) {
+func (c *Console) Write(data []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.size+int64(len(data)) > c.limit {
@@ -31,5 +36,5 @@ func (c *console) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// report adds a line of the keeper's own.
-func (c *console) report(line string) { _, _ = fmt.Fprintln(c, "lull-keeper:", line) }
+// Report adds a line of the keeper's own.
+func (c *Console) Report(line string) { _, _ = fmt.Fprintln(c, "lull-keeper:", line) }

@@ -1,4 +1,4 @@
-package gvisor
+package keepers
 
 import (
 	"context"
@@ -9,21 +9,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"lull/api"
 	"lull/internal/cgroup"
 	"lull/internal/engine/control"
 )
 
-// process is a hold on a host process that no reuse of its number can confuse.
-type process struct {
+// Process is a hold on a host process that no reuse of its number can confuse.
+type Process struct {
 	pidfd  *os.File
 	exited chan struct{}
 }
 
 // watch takes pidfd. Waiting costs no thread, since there may be hundreds.
-func watch(pidfd int) *process {
+func watch(pidfd int) *Process {
 	_ = unix.SetNonblock(pidfd, true)
-	p := &process{pidfd: os.NewFile(uintptr(pidfd), "pidfd"), exited: make(chan struct{})}
+	p := &Process{pidfd: os.NewFile(uintptr(pidfd), "pidfd"), exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
 		defer control.CloseFiles(p.pidfd)
@@ -38,13 +37,14 @@ func watch(pidfd int) *process {
 	return p
 }
 
-func (p *process) signal(sig unix.Signal) {
+func (p *Process) signal(sig unix.Signal) {
 	if raw, err := p.pidfd.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), sig, nil, 0) })
 	}
 }
 
-func (p *process) kill(ctx context.Context) error {
+// Kill returns once the process has gone.
+func (p *Process) Kill(ctx context.Context) error {
 	p.signal(unix.SIGKILL)
 	select {
 	case <-p.exited:
@@ -54,13 +54,13 @@ func (p *process) kill(ctx context.Context) error {
 	}
 }
 
-// child describes a process to start in a user namespace that has the guest's owners.
-type child struct {
-	argv          []string
-	env           []string
+// Child describes a process to start in a user namespace that has the guest's owners.
+type Child struct {
+	Argv          []string
+	Env           []string
 	namespaces    uintptr // beside the user and mount namespaces
 	group         cgroup.Group
-	stdin, stdout *os.File // the null device if nil
+	Stdin, Stdout *os.File // the null device if nil
 }
 
 // setUpCapabilities carry a plain user's child through exec, before its namespace
@@ -70,9 +70,9 @@ var setUpCapabilities = []uintptr{
 	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID,
 }
 
-// start runs c in the engine's folder. The child must do nothing with files until
+// Start runs c in the engine's folder. The child must do nothing with files until
 // it has had a message.
-func (e *Engine) start(c child) (*process, control.Conn, error) {
+func (s *Site) Start(c Child) (*Process, control.Conn, error) {
 	owners, err := findOwners()
 	if err != nil {
 		return nil, control.Conn{}, err
@@ -95,24 +95,24 @@ func (e *Engine) start(c child) (*process, control.Conn, error) {
 	} else {
 		sys.UidMappings, sys.GidMappings = owners.uids, owners.gids
 	}
-	files := control.Inherit(orElse(c.stdin, null), orElse(c.stdout, null), os.Stderr, theirs)
+	files := control.Inherit(orElse(c.Stdin, null), orElse(c.Stdout, null), os.Stderr, theirs)
 	err = c.group.Start(sys, func() (err error) {
-		pid, err = syscall.ForkExec(c.argv[0], c.argv, &syscall.ProcAttr{Dir: e.root, Env: c.env, Files: files, Sys: sys})
+		pid, err = syscall.ForkExec(c.Argv[0], c.Argv, &syscall.ProcAttr{Dir: s.Root, Env: c.Env, Files: files, Sys: sys})
 		return err
 	})
 	if pid == 0 {
-		return nil, control.Conn{}, explainRefusal(fmt.Errorf("start a process in new namespaces: %w", err))
+		return nil, control.Conn{}, ExplainRefusal(fmt.Errorf("start a process in new namespaces: %w", err))
 	}
 	p := watch(pidfd)
 	if err == nil && owners.rootless {
-		err = explainRefusal(owners.mapInto(pid))
+		err = ExplainRefusal(owners.mapInto(pid))
 	}
 	var conn control.Conn
 	if err == nil {
 		conn.Socket, err = control.Cancelable(ours)
 	}
 	if err != nil {
-		return nil, control.Conn{}, errors.Join(err, p.kill(context.Background()))
+		return nil, control.Conn{}, errors.Join(err, p.Kill(context.Background()))
 	}
 	return p, conn, nil
 }
@@ -122,15 +122,4 @@ func orElse(f, otherwise *os.File) *os.File {
 		return f
 	}
 	return otherwise
-}
-
-// explainRefusal names the setting that restricts user namespaces, if one does.
-func explainRefusal(err error) error {
-	if err == nil {
-		return nil
-	}
-	if r := findRestriction(os.DirFS("/proc/sys"), os.Geteuid()); r != nil {
-		return api.Errorf(api.CodeUnsupported, "%s (%v)", r.Message, err).WithHint("%s", r.Hint)
-	}
-	return err
 }

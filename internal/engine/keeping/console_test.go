@@ -1,4 +1,4 @@
-package keeper
+package keeping
 
 import (
 	"bytes"
@@ -24,7 +24,7 @@ func TestConsoleKeepsItsNewestPart(t *testing.T) {
 			all, writes = append(all, data...), append(writes, bytes.NewReader(data))
 		}
 		file := Must(os.Create(path))
-		Must(io.Copy(&console{file: file, limit: int64(limit)}, io.MultiReader(writes...)))
+		Must(io.Copy(&Console{file: file, limit: int64(limit)}, io.MultiReader(writes...)))
 		OK(t, file.Close())
 		if kept := Must(os.ReadFile(path)); !bytes.HasSuffix(all, kept) || len(kept) > limit || len(kept) < min(len(all), limit/2) {
 			t.Fatalf("seed %d: kept %d of %d bytes, with a limit of %d", seed, len(kept), len(all), limit)
