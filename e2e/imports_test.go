@@ -16,7 +16,7 @@ var levels = [][]string{
 	{"client", "internal/server", "internal/launch"},
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture", "internal/dockerfile", "internal/settings"},
-	{"internal/image", "internal/roster", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
+	{"internal/image", "internal/roster", "internal/vault", "internal/engine/gvisor", "internal/engine/vm", "internal/gateway", "internal/ports", "internal/agent"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
 	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror", "internal/transcript", "internal/usage", "internal/hostmemory"},
 	{
@@ -49,7 +49,7 @@ func TestImportsPointDown(t *testing.T) {
 		own, ownEntry := levelOf(t, all[0])
 		for _, pkg := range slices.DeleteFunc(all[1:], func(pkg string) bool { return !strings.HasPrefix(pkg, "lull/") }) {
 			level, entry := levelOf(t, pkg)
-			if level <= own && entry != ownEntry || entry == "internal/engine/gvisor" && ownEntry == "internal/manager" {
+			if level <= own && entry != ownEntry || strings.HasPrefix(entry, "internal/engine/") && ownEntry == "internal/manager" {
 				t.Errorf("%s imports %s", words(line)[0], pkg)
 			}
 		}

@@ -73,7 +73,7 @@ func narrate(ctx context.Context, c *client.Client, name string) (finish func())
 
 // concerns reports whether an event is about name. Every event is about the empty name.
 func concerns(event api.Event, name string) bool {
-	return name == "" || event.Type == api.EventProgress || event.Name == name || event.ID == name
+	return name == "" || event.Type == api.EventProgress && event.Image != "" || event.Name == name || event.ID == name
 }
 
 // follow delivers events until ctx ends. Progress is a courtesy, so a failure only closes the channel.
@@ -118,8 +118,10 @@ func spin(ctx context.Context, doing, name string, events <-chan api.Event) {
 		case event, ok := <-events:
 			if !ok {
 				events = nil
-			} else if event.Type == api.EventProgress {
+			} else if event.Type == api.EventProgress && event.Image != "" {
 				doing = fmt.Sprintf("preparing the %s image, once: %s", event.Image, event.Message)
+			} else if event.Type == api.EventProgress && concerns(event, name) {
+				doing = fmt.Sprintf("preparing the engine of %s, once: %s", event.Name, event.Message)
 			} else if event.Type == api.EventTransition && concerns(event, name) {
 				doing = event.Name + " is " + strings.ReplaceAll(string(event.To), "_", " ")
 			}
@@ -130,6 +132,8 @@ func spin(ctx context.Context, doing, name string, events <-chan api.Event) {
 func describeEvent(e api.Event) string {
 	at := e.Time.Local().Format("15:04:05.000")
 	switch {
+	case e.Type == api.EventProgress && e.Image == "":
+		return fmt.Sprintf("%s  %s: %s", at, e.Name, e.Message)
 	case e.Type == api.EventProgress:
 		return fmt.Sprintf("%s  image %s: %s", at, e.Image, e.Message)
 	case e.Type == api.EventLinkOpened:

@@ -133,7 +133,7 @@ func (b *build) bottom(ctx context.Context, base store.Image) (store.Image, erro
 	if len(first.Layers) == 0 {
 		// A disk needs a layer, even for scratch.
 		first.Layers = []string{b.newLayer()}
-		if err := b.Library.Engine.AddLayer(ctx, first.Layers[0], bytes.NewReader(make([]byte, emptyTarBytes))); err != nil {
+		if err := b.Library.Layers.AddLayer(ctx, first.Layers[0], bytes.NewReader(make([]byte, emptyTarBytes))); err != nil {
 			return first, err
 		}
 	}

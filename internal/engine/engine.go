@@ -30,6 +30,8 @@ type Engine interface {
 	// first. It replaces any disk and saved memory that the sandbox had. The
 	// sandbox must have no machine.
 	NewDisk(ctx context.Context, id string, layers []string) error
+	// HasDisk reports whether anything is left of a disk.
+	HasDisk(id string) bool
 	// RemoveDisk frees all that the sandbox has. It can be repeated.
 	RemoveDisk(ctx context.Context, id string) error
 	// SealDisk turns a root disk's changes into a layer, and frees the rest of what the
@@ -40,6 +42,10 @@ type Engine interface {
 	// DropMemory durably discards saved memory, if there is any.
 	DropMemory(id string) error
 
+	// Prepared reports whether Boot has nothing to fetch, make or check, which can take minutes.
+	Prepared(spec Spec) bool
+	// Prepare does the fetching and making, and tells spec.Step of it. It needs no console.
+	Prepare(ctx context.Context, spec Spec) error
 	// Boot discards any saved memory and returns a fresh machine, frozen.
 	Boot(ctx context.Context, spec Spec) (Machine, error)
 	// Restore returns the saved machine, frozen. The saved memory stays as it is
@@ -67,6 +73,8 @@ type Machine interface {
 	// Ethernet returns the far end of the guest's only network: a SOCK_SEQPACKET socket
 	// that does not block, with a frame in each packet, as package ether describes.
 	Ethernet(ctx context.Context) (*os.File, error)
+	// ChecksFrames reports whether the guest drops frames that have no checksums.
+	ChecksFrames() bool
 	// Freeze stops the guest. It can be repeated.
 	Freeze(ctx context.Context) error
 	// Thaw durably discards any saved memory, then lets the guest run. It can be

@@ -1,6 +1,8 @@
 package guest
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -33,7 +35,8 @@ func newTaskGroup(maxTasks int) (*taskGroup, error) {
 }
 
 func makeTaskGroup(path string) (*taskGroup, error) {
-	if err := os.Mkdir(path, 0o755); err != nil {
+	// An engine may have made it, to set a limit.
+	if err := os.Mkdir(path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

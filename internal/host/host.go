@@ -64,7 +64,7 @@ func Serve(h home.Home, ready func()) error {
 		slog.Warn("note the host's version", "error", err)
 	}
 	release := p.alive.Hold()
-	needed, err := p.manager.Engine.Tidy(context.Background())
+	needed, err := p.manager.Engines.Tidy(context.Background())
 	if err == nil {
 		err = p.build.RemoveOthers(needed)
 	}

@@ -38,7 +38,7 @@ func (j *Job) carryOut(ctx context.Context, p plan, kind api.ImageKind) (image s
 	image = store.Image{Kind: kind, Layers: p.layerNames(), Config: p.config, Source: p.source}
 	t := &tally{job: j, layers: len(p.layers), now: rate.Sometimes{Interval: time.Second / 2}}
 	for i, layer := range image.Layers {
-		if j.KeepLayer(layer); !l.Engine.HasLayer(layer) {
+		if j.KeepLayer(layer); !l.Layers.HasLayer(layer) {
 			t.wanted += p.layers[i].blob.Size
 		}
 	}
@@ -60,7 +60,7 @@ func (j *Job) carryOut(ctx context.Context, p plan, kind api.ImageKind) (image s
 	if err := group.Wait(); err != nil {
 		return image, err
 	}
-	image.Bytes, err = l.Engine.LayerBytes(ctx, image.Layers)
+	image.Bytes, err = l.Layers.LayerBytes(ctx, image.Layers)
 	return image, err
 }
 
@@ -72,7 +72,7 @@ func (l *Library) makeLayer(ctx context.Context, p plan, chain []string, turn <-
 		return err
 	}
 	defer release()
-	if l.Engine.HasLayer(chain[i]) {
+	if l.Layers.HasLayer(chain[i]) {
 		return await(ctx, turn)
 	}
 	blob, err := p.from.fetch(ctx, p.layers[i].blob, t)
@@ -88,7 +88,7 @@ func (l *Library) makeLayer(ctx context.Context, p plan, chain []string, turn <-
 	tar, err := Decompress(blob)
 	if err == nil {
 		// The blob's own digest is checked at its end, which a decompressor need not reach.
-		err = l.Engine.AddLayer(ctx, chain[i], checked(io.MultiReader(tar, drained{blob}), p.layers[i].diffID), chain[:i]...)
+		err = l.Layers.AddLayer(ctx, chain[i], checked(io.MultiReader(tar, drained{blob}), p.layers[i].diffID), chain[:i]...)
 	}
 	t.unpacking.Store(0)
 	return blameImage(err)

@@ -114,7 +114,7 @@ func (l *Library) collect(ctx context.Context, unwanted func(image store.Image, 
 		}
 	}
 	maps.Copy(keep, layersOf(kept))
-	freed.Bytes, err = l.Engine.SweepLayers(context.WithoutCancel(ctx), keep)
+	freed.Bytes, err = l.Layers.SweepLayers(context.WithoutCancel(ctx), keep)
 	return freed, err
 }
 
@@ -164,6 +164,6 @@ func (l *Library) Cache(ctx context.Context) (cache api.ImageCache, err error) {
 	only, shared := layersOf(steps), layersOf(others)
 	maps.DeleteFunc(only, func(layer string, _ bool) bool { return shared[layer] })
 	cache.Steps = len(steps)
-	cache.Bytes, err = l.Engine.LayerBytes(ctx, slices.Collect(maps.Keys(only)))
+	cache.Bytes, err = l.Layers.LayerBytes(ctx, slices.Collect(maps.Keys(only)))
 	return cache, err
 }

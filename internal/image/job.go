@@ -156,7 +156,7 @@ func (j *Job) run(ctx context.Context, maker Maker) (store.Image, error) {
 
 // checkMachine says what the engine lacks, before a long download ends in that.
 func (j *Job) checkMachine(ctx context.Context) error {
-	for _, check := range j.library.Engine.Check(ctx) {
+	for _, check := range j.library.Check(ctx) {
 		if check.Status == api.CheckFailed {
 			return &api.Error{Code: api.CodeUnsupported, Message: check.Detail, Hint: check.Fix}
 		}

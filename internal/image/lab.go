@@ -52,10 +52,10 @@ func (l *Library) bootstrap(ctx context.Context, job *Job) (image store.Image, e
 		defer close(sourceDone)
 		_ = w.CloseWithError(l.Source(ctx, w, job.Progress))
 	}()
-	err = l.Engine.AddLayer(ctx, image.Layers[0], r)
+	err = l.Layers.AddLayer(ctx, image.Layers[0], r)
 	_ = r.Close()
 	if <-sourceDone; err == nil {
-		image.Bytes, err = l.Engine.LayerBytes(ctx, image.Layers)
+		image.Bytes, err = l.Layers.LayerBytes(ctx, image.Layers)
 	}
 	return image, err
 }
@@ -89,6 +89,6 @@ func (l *Library) pullLabBase(ctx context.Context, job *Job) (store.Image, error
 func (l *Library) learnRegistries(ctx context.Context, image store.Image) (store.Image, error) {
 	image.Baked = NewID()
 	watcher, finish := l.Watch(image.Baked)
-	err := l.Engine.ReadLayers(ctx, image.Layers, registries.ImagePaths, watcher)
+	err := l.Layers.ReadLayers(ctx, image.Layers, registries.ImagePaths, watcher)
 	return image, cmp.Or(err, finish(err == nil))
 }

@@ -15,7 +15,9 @@ import (
 // Options is what a Library works with.
 type Options struct {
 	Store  *store.Store
-	Engine engine.Engine
+	Layers engine.Layers
+	// Check says whether layers can be unpacked on this machine.
+	Check  func(context.Context) []api.Check
 	Source Source
 	Remote Remote
 	// Scratch is a folder on the store's disk.

@@ -19,7 +19,7 @@ import (
 
 // sweeper notes what the last sweep was to keep.
 type sweeper struct {
-	engine.Engine
+	engine.Layers
 	kept []string
 }
 
@@ -32,7 +32,7 @@ func newLibrary(t *testing.T) (*Library, *sweeper) {
 	db, s := Must(store.Open(filepath.Join(t.TempDir(), "db"))), new(sweeper)
 	t.Cleanup(func() { _ = db.Close() })
 	return Must(Open(Options{
-		Store: db, Engine: s, Publish: func(api.Event) {}, Hold: func() func() { return func() {} }, Needed: func() map[string][]string { return nil },
+		Store: db, Layers: s, Publish: func(api.Event) {}, Hold: func() func() { return func() {} }, Needed: func() map[string][]string { return nil },
 	})), s
 }
 

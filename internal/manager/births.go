@@ -99,6 +99,6 @@ func (m *Manager) stillborn(r store.Sandbox) bool {
 	if r.State != api.Creating || r.ForkOf == "" {
 		return false
 	}
-	_, err := m.Engine.Disk(r.ID)
+	_, err := m.Engines.Of(r.ID).Disk(r.ID)
 	return errors.Is(err, fs.ErrNotExist)
 }

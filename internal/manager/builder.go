@@ -32,7 +32,7 @@ const builderName = "lull-build"
 // startBuilder boots a builder on a step, with the limits and network of r.
 func (m *Manager) startBuilder(ctx context.Context, r store.Sandbox, on store.Image, forCommands bool) (dockerfile.Sandbox, error) {
 	r.ID = "builder_" + image.NewID()
-	r.Name, r.Builder, r.State, r.Origin, r.Engine, r.ImageBuild = r.ID, true, api.Starting, api.Stopped, m.EngineName, on.Build
+	r.Name, r.Builder, r.State, r.Origin, r.Engine, r.ImageBuild = r.ID, true, api.Starting, api.Stopped, m.Engines.Names()[0], on.Build
 	if err := m.Store.Update(r); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (m *Manager) startBuilder(ctx context.Context, r store.Sandbox, on store.Im
 	var err error
 	b.session, err = m.reach(ctx, b.sandbox, &operation{work: func(op *operation) error {
 		op.startFlight(api.Starting)
-		if err := m.Engine.NewDisk(op.ctx, r.ID, on.Layers); err != nil {
+		if err := op.engine().NewDisk(op.ctx, r.ID, on.Layers); err != nil {
 			return err
 		} else if !forCommands {
 			return op.bootBare()
@@ -66,7 +66,7 @@ func (op *operation) bootBare() error {
 		return err
 	}
 	defer log.close(nil)
-	machine, err := m.Engine.Boot(op.ctx, specOf(r, log))
+	machine, err := op.engine().Boot(op.ctx, specOf(r, log.console, log.step))
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (m *Manager) clearBuilders() error {
 	left := m.unlistBuilders()
 	m.mu.Unlock()
 	for _, s := range left {
-		machine, err := m.Engine.Adopt(s.id)
+		machine, err := m.Engines.Of(s.id).Adopt(s.id)
 		if err == nil {
 			s.machine, s.release = machine, func() {}
 		} else if !errors.Is(err, engine.ErrNoMachine) {
@@ -192,7 +192,7 @@ func (b *builder) Seal(ctx context.Context, layer string) (bytes int64, err erro
 		// Unlike a stop, this fails if the guest does not say that all is written.
 		_, err := op.call(link.Request{Shutdown: &link.Shutdown{Patience: lifecycle.ShutdownPatience}})
 		if err = cmp.Or(err, op.kill()); err == nil {
-			bytes, err = b.manager.Engine.SealDisk(ctx, b.sandbox.id, layer)
+			bytes, err = b.manager.Engines.Of(b.sandbox.id).SealDisk(ctx, b.sandbox.id, layer)
 		}
 		return err
 	})

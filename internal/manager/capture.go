@@ -19,7 +19,7 @@ import (
 func (op *operation) capture(spec engine.CopySpec, folders ...*mirror.Mirror) (disk engine.Copy, moment store.Point, err error) {
 	op.startFlight(api.Hibernating)
 	err = together(folders, func(folder *mirror.Mirror) error { return folder.Approach(op.ctx) }, func() (err error) {
-		disk, err = op.manager.Engine.BeginCopy(op.ctx, spec)
+		disk, err = op.engine().BeginCopy(op.ctx, spec)
 		return err
 	})
 	catch := func() error {

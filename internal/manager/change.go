@@ -55,7 +55,7 @@ func (m *Manager) Set(ctx context.Context, ref string, req api.SetRequest, actor
 	note(req.CPUs != nil, "cpus", api.NextStart)
 	note(req.MemoryMiB != nil, "memory_mib", api.NextStart)
 	note(req.Local != nil, "local", api.NextStart)
-	if note(req.DiskMiB != nil, "disk_mib", api.NextStart); !m.Engine.Limits().Disk {
+	if note(req.DiskMiB != nil, "disk_mib", api.NextStart); !m.Engines.Named(result.Sandbox.Engine).Limits().Disk {
 		note(req.DiskMiB != nil, "disk_mib", api.RecordedOnly)
 	}
 	return result, err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"lull/api"
@@ -100,8 +101,8 @@ func (m *Manager) newRecord(req api.CreateRequest) (store.Sandbox, error) {
 	}
 	applyChanges(&r, changes)
 	r.Limits = m.limitsOf(r)
-	if r.Engine != m.EngineName {
-		return r, invalid("there is no engine %.40q", r.Engine).WithHint("use --engine %s", m.EngineName)
+	if !slices.Contains(m.Engines.Names(), r.Engine) {
+		return r, invalid("there is no engine %.40q", r.Engine).WithHint("use --engine %s", strings.Join(m.Engines.Names(), " or --engine "))
 	}
 	if err := setSharing(&r, req); err != nil {
 		return r, err

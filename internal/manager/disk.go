@@ -88,7 +88,7 @@ func (op *operation) ensureDisk() (err error) {
 		return err
 	}
 	defer release()
-	if err := m.Engine.NewDisk(op.ctx, r.ID, build.Layers); err != nil {
+	if err := op.engine().NewDisk(op.ctx, r.ID, build.Layers); err != nil {
 		return err
 	}
 	// Were this lost, the next start would make the disk again, over the user's files.

@@ -77,7 +77,13 @@ func (m *Manager) Events(ctx context.Context, ref string) (<-chan api.Event, err
 		}
 		id = s.id
 	}
-	return m.events.subscribe(ctx, id, m.Images.Progress()...), nil
+	progress := m.Images.Progress()
+	for preparing, event := range m.preparing.Range {
+		if id == "" || preparing == id {
+			progress = append(progress, event.(api.Event))
+		}
+	}
+	return m.events.subscribe(ctx, id, progress...), nil
 }
 
 // Wait returns once a sandbox is in one of the states, however briefly. It fails

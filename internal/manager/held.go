@@ -35,7 +35,7 @@ func mayHoldMemory(state api.State) bool {
 func (m *Manager) askMemory(ctx context.Context, v *api.Sandbox) {
 	held := &m.sizes.held
 	if mayHoldMemory(v.State) {
-		v.MemoryBytes = m.Engine.MemoryHeld(ctx, v.ID)
+		v.MemoryBytes = m.Engines.Of(v.ID).MemoryHeld(ctx, v.ID)
 	}
 	held.mu.Lock()
 	defer held.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 
 // diskLimit returns the size that a sandbox's next disk is to have, or 0 for any.
 func (m *Manager) diskLimit(r store.Sandbox) int {
-	if r.DiskMiB == 0 || !m.Engine.Limits().Disk {
+	if r.DiskMiB == 0 || !m.Engines.Named(r.Engine).Limits().Disk {
 		return 0
 	}
 	return max(r.DiskMiB, api.MinDiskMiB)
@@ -20,12 +20,12 @@ func (m *Manager) diskLimit(r store.Sandbox) int {
 
 // limitsOf says which limits are in force, or with no disk yet, will be.
 func (m *Manager) limitsOf(r store.Sandbox) api.Limits {
-	limits := m.Engine.Limits()
+	limits := m.Engines.Named(r.Engine).Limits()
 	if r.DiskMiB == 0 {
 		limits.Disk, limits.DiskNote = false, ""
 	}
 	if r.ImageBuild != "" && (limits.Disk || r.Limits.Disk) {
-		disk, _ := m.Engine.Disk(r.ID)
+		disk, _ := m.Engines.Of(r.ID).Disk(r.ID)
 		limits.Disk = disk.LimitMiB > 0
 	}
 	return limits
@@ -35,7 +35,7 @@ func (m *Manager) limitsOf(r store.Sandbox) api.Limits {
 func (op *operation) fitDisk() error {
 	m, r := op.manager, op.current()
 	limit := m.diskLimit(r)
-	if present, err := m.Engine.Disk(r.ID); err != nil || present.LimitMiB == limit {
+	if present, err := m.Engines.Of(r.ID).Disk(r.ID); err != nil || present.LimitMiB == limit {
 		return err
 	}
 	defer op.startFlight(r.State)

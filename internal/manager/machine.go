@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ var errMachineDied = errors.New("the sandbox's kernel ended unexpectedly")
 // maxTasks limits processes and threads, so that too many fail to start before
 // they run the sandbox out of memory.
 func maxTasks(memoryMiB int) int { return max(128, memoryMiB/2) }
+
+func (op *operation) engine() engine.Engine { return op.manager.Engines.Named(op.current().Engine) }
 
 // freeze first takes the screens and logs that are to be read while the sandbox dozes.
 func (op *operation) freeze() error {
@@ -63,6 +66,9 @@ func (op *operation) boot(withMain bool) error {
 	if err := op.fitDisk(); err != nil {
 		return err
 	}
+	if err := op.prepareEngine(); err != nil {
+		return err
+	}
 	withMain = withMain && len(op.manager.mainCommand(op.current())) > 0
 	op.edit(func(r *store.Sandbox) {
 		if r.RunsMain = withMain; r.RunsMain {
@@ -73,11 +79,27 @@ func (op *operation) boot(withMain bool) error {
 	op.sandbox.roster.Booting()
 	op.sandbox.network.Reset()
 	op.sandbox.network.Cut(false)
-	err := op.launch("start", op.manager.Engine.Boot)
+	err := op.launch("start", op.engine().Boot)
 	if err != nil {
 		return errors.Join(err, op.kill())
 	}
 	return nil
+}
+
+// prepareEngine has the engine fetch or make what a boot lacks. That and the boot get the time that an image would.
+func (op *operation) prepareEngine() error {
+	m, r := op.manager, op.current()
+	spec := specOf(r, nil, func(step string) {
+		event := api.Event{Type: api.EventProgress, Time: now(), ID: r.ID, Name: r.Name, Message: step}
+		m.preparing.Store(r.ID, event)
+		m.events.publish(event)
+	})
+	if op.engine().Prepared(spec) {
+		return nil
+	}
+	defer m.preparing.Delete(r.ID)
+	op.startFlight(api.BuildingImage)
+	return op.engine().Prepare(op.ctx, spec)
 }
 
 // launch gets a frozen machine from start and lets it run, keeping a log of the boot.
@@ -94,7 +116,7 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	if err := op.makeRoom(kind); err != nil {
 		return err
 	}
-	machine, err := start(op.ctx, specOf(r, log))
+	machine, err := start(op.ctx, specOf(r, log.console, log.step))
 	if err != nil {
 		return err
 	}
@@ -108,10 +130,10 @@ func (op *operation) launch(kind string, start func(context.Context, engine.Spec
 	return op.connect()
 }
 
-func specOf(r store.Sandbox, log *bootLog) engine.Spec {
+func specOf(r store.Sandbox, console *os.File, step func(string)) engine.Spec {
 	return engine.Spec{
 		ID: r.ID, Hostname: r.Name, CPUs: r.CPUs, MemoryMiB: r.MemoryMiB, MaxTasks: maxTasks(r.MemoryMiB),
-		Workspace: r.Workspace, Console: log.console, Step: log.step, Local: r.Local, AllowGitHooks: r.AllowGitHooks,
+		Workspace: r.Workspace, Console: console, Step: step, Local: r.Local, AllowGitHooks: r.AllowGitHooks,
 	}
 }
 
@@ -131,7 +153,7 @@ func (op *operation) keep(machine engine.Machine) {
 // noticeCrash records the death of a machine that nobody killed.
 func (op *operation) noticeCrash() {
 	// The facts show a death before Done does.
-	if s := op.sandbox; s.machine != nil && !op.manager.Engine.Facts(s.id).Alive {
+	if s := op.sandbox; s.machine != nil && !op.engine().Facts(s.id).Alive {
 		state := op.settle()
 		op.move(state, byHost(op.crashReason), "")
 		op.crashReason = ""
@@ -244,7 +266,7 @@ func (op *operation) shutdown() error {
 	}
 	op.endSession()
 	op.dropSessions()
-	return m.Engine.DropMemory(s.id)
+	return m.Engines.Of(s.id).DropMemory(s.id)
 }
 
 // dropSessions is for a sandbox that has no programs.
@@ -261,7 +283,7 @@ func (op *operation) rouse() error {
 	switch {
 	case s.machine != nil:
 		return op.thaw()
-	case !m.Engine.Facts(s.id).Saved:
+	case !m.Engines.Of(s.id).Facts(s.id).Saved:
 		return nil
 	}
 	if err := op.prepareWorkspace(); err != nil {

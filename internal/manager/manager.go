@@ -34,8 +34,7 @@ type Options struct {
 	Home        home.Home
 	Store       *store.Store
 	Settings    *settings.Settings
-	EngineName  string
-	Engine      engine.Engine
+	Engines     *engine.Set
 	ImageSource image.Source
 	Gateway     *gateway.Gateway
 	// Outside is the host's own network, by which images are pulled.
@@ -56,6 +55,8 @@ type Manager struct {
 	timers   timers
 	pressure pressure
 	ledger   ledger
+	// preparing has the last word, by id, of each sandbox whose engine is being prepared.
+	preparing sync.Map
 
 	vault   *vault.Vault
 	learner *registries.Learner
@@ -125,7 +126,7 @@ func Open(opts Options) (*Manager, error) {
 		return nil, err
 	}
 	m.Images, err = image.Open(image.Options{
-		Store: opts.Store, Engine: opts.Engine, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold,
+		Store: opts.Store, Layers: opts.Engines, Check: opts.Engines.Named("").Check, Source: opts.ImageSource, Publish: m.events.publish, Hold: opts.Hold,
 		Watch: m.learner.WatchImage, Recipe: m.recipe, RunRecipe: m.buildRecipe, Needed: m.neededBuilds, Scratch: string(opts.Home),
 		Remote: image.Remote{Proxy: opts.Outside.Proxy, Roots: opts.Outside.Roots, Mirror: opts.Settings.Mirror, Exposed: m.exposed.Holds},
 	})
@@ -211,5 +212,5 @@ func (m *Manager) Doctor(ctx context.Context) []api.Check {
 	if _, ready := m.Images.Current(image.Lab); ready {
 		check = api.Check{Name: check.Name, Status: api.CheckOK, Detail: "the lab image is ready"}
 	}
-	return append(m.Engine.Check(ctx), check, checkSpace(m.Home))
+	return append(m.Engines.Check(ctx), check, checkSpace(m.Home))
 }

@@ -129,7 +129,7 @@ func (op *operation) takePoint(req api.PointRequest) (p store.Point, err error) 
 }
 
 func (m *Manager) sizeOf(ctx context.Context, id string) int64 {
-	sizes, err := m.Engine.DiskUsage(ctx, []string{id})
+	sizes, err := m.Engines.DiskUsage(ctx, []string{id})
 	if err != nil {
 		slog.Warn("measure a point", "error", err)
 	}
@@ -157,7 +157,7 @@ func (m *Manager) freePoint(p store.Point) error {
 	if err := m.Store.NotePoint(store.Point{ID: p.ID, Sandbox: p.Sandbox, Pending: new(store.Pending)}, nil); err != nil {
 		return err
 	}
-	if err := errors.Join(m.Engine.RemoveDisk(context.Background(), p.ID), os.RemoveAll(m.Home.Processes(p.ID))); err != nil {
+	if err := errors.Join(m.Engines.Of(p.ID).RemoveDisk(context.Background(), p.ID), os.RemoveAll(m.Home.Processes(p.ID))); err != nil {
 		return err
 	}
 	return m.Store.DropPoint(p.ID)

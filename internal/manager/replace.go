@@ -107,7 +107,7 @@ func (op *operation) replaceDisk(verb api.Verb, next store.Point, opts api.Repla
 		spec.State = next.ID
 	}
 	op.startFlight(api.Hibernating)
-	disk, err := m.Engine.BeginCopy(op.ctx, spec)
+	disk, err := op.engine().BeginCopy(op.ctx, spec)
 	if err != nil {
 		return explain(string(verb)+" "+r.Name, err, "lull doctor")
 	}
@@ -150,7 +150,7 @@ func (op *operation) replaceDisk(verb api.Verb, next store.Point, opts api.Repla
 func (op *operation) exchange(disk engine.Copy, old store.Point) error {
 	m, s := op.manager, op.sandbox
 	points, err := m.points(s.id)
-	present, diskErr := m.Engine.Disk(s.id)
+	present, diskErr := m.Engines.Of(s.id).Disk(s.id)
 	if err := cmp.Or(err, diskErr); err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (op *operation) exchange(disk engine.Copy, old store.Point) error {
 		return errors.Join(err, m.freePoint(old))
 	}
 	if err = disk.Keep(op.ctx, old.ID); err == nil {
-		err = m.Engine.Exchange(s.id, old.ID)
+		err = m.Engines.Of(s.id).Exchange(s.id, old.ID)
 	}
 	return errors.Join(err, m.finishPoint(s, old))
 }
@@ -171,7 +171,7 @@ func (m *Manager) finishPoint(s *sandbox, p store.Point) error {
 	if pending.Next == nil {
 		return m.freePoint(p)
 	}
-	present, err := m.Engine.Disk(s.id)
+	present, err := m.Engines.Of(s.id).Disk(s.id)
 	if err != nil {
 		return err
 	} else if present.Generation == pending.Generation {

@@ -13,7 +13,7 @@ import (
 )
 
 func (op *operation) restore() error {
-	err := op.launch("wake", op.manager.Engine.Restore)
+	err := op.launch("wake", op.engine().Restore)
 	if err == nil {
 		return nil
 	}
@@ -22,7 +22,7 @@ func (op *operation) restore() error {
 		return cannotRestore(op.current().Name, why)
 	}
 	// While the saved memory stands, the machine is only a copy of it.
-	if op.manager.Engine.Facts(op.sandbox.id).Saved {
+	if op.engine().Facts(op.sandbox.id).Saved {
 		return errors.Join(err, op.kill())
 	}
 	return err
@@ -43,7 +43,7 @@ func (op *operation) refuseHopeless(verb api.Verb, rule lifecycle.Rule) error {
 	if rule.Action != lifecycle.Restore || r.Unrestorable == "" {
 		return nil
 	}
-	if why, lasts := errors.AsType[engine.Unrestorable](op.manager.Engine.CheckMemory(r.ID)); lasts && why.Reason == r.Unrestorable {
+	if why, lasts := errors.AsType[engine.Unrestorable](op.engine().CheckMemory(r.ID)); lasts && why.Reason == r.Unrestorable {
 		return explain(fmt.Sprint(verb, " ", r.Name), cannotRestore(r.Name, why), "")
 	}
 	return nil
@@ -98,7 +98,7 @@ func (m *Manager) VerifyMemory(ctx context.Context, ref, point string) (api.Chec
 		fix = "its programs are still in memory: lull wake " + r.Name
 	}
 	check := api.Check{Name: api.SavedMemory{Name: r.Name, Point: point}.String(), Status: api.CheckOK}
-	switch bytes, summed, err := m.Engine.VerifyMemory(ctx, id); {
+	switch bytes, summed, err := m.Engines.Of(id).VerifyMemory(ctx, id); {
 	case ctx.Err() != nil:
 		return check, context.Cause(ctx)
 	case errors.Is(err, engine.ErrNoMemory):

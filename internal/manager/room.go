@@ -54,7 +54,7 @@ func (cs *claims) put(c claim) (others []claim) {
 // must, and refuses one that still cannot fit.
 func (op *operation) makeRoom(kind string) error {
 	m := op.manager
-	p, c := m.watchMemory(), claim{op: op, bytes: m.Engine.MemoryToLaunch(op.sandbox.id, kind == "wake")}
+	p, c := m.watchMemory(), claim{op: op, bytes: m.Engines.Of(op.sandbox.id).MemoryToLaunch(op.sandbox.id, kind == "wake")}
 	claimed := c.bytes
 	for _, other := range p.claims.put(c) {
 		claimed += other.bytes
@@ -118,7 +118,7 @@ func (m *Manager) untaken(ctx context.Context, claims []claim) (bytes int64) {
 			continue
 		}
 		returned := c.returned()
-		if held := m.Engine.MemoryHeld(ctx, c.op.sandbox.id); held > 0 || !returned {
+		if held := m.Engines.Of(c.op.sandbox.id).MemoryHeld(ctx, c.op.sandbox.id); held > 0 || !returned {
 			bytes += max(0, c.bytes-held)
 		}
 	}
@@ -129,7 +129,7 @@ func (m *Manager) untaken(ctx context.Context, claims []claim) (bytes int64) {
 func (m *Manager) couldFree(ctx context.Context, sandboxes []*sandbox, bytes int64) bool {
 	for _, s := range sandboxes {
 		// The host's kernel spends up to half as much again on one.
-		if bytes -= m.Engine.MemoryHeld(ctx, s.id) * 3 / 2; bytes <= 0 {
+		if bytes -= m.Engines.Of(s.id).MemoryHeld(ctx, s.id) * 3 / 2; bytes <= 0 {
 			return true
 		}
 	}

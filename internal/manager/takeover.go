@@ -25,13 +25,13 @@ func (m *Manager) TakeOver() error {
 		if m.recordOf(s).State == api.Deleted {
 			continue
 		}
-		machine, err := m.Engine.Adopt(s.id)
+		machine, err := m.Engines.Of(s.id).Adopt(s.id)
 		if err != nil && !errors.Is(err, engine.ErrNoMachine) {
 			return err
 		}
 		r := m.recordOf(s)
 		if machine == nil {
-			if state, _ := m.recovered(r, m.Engine.Facts(s.id)); state == r.State && state != api.Deleting {
+			if state, _ := m.recovered(r, m.Engines.Of(s.id).Facts(s.id)); state == r.State && state != api.Deleting {
 				if !lifecycle.Live(state) {
 					s.roster.Ended(false)
 				}
@@ -71,7 +71,7 @@ func (op *operation) recover(machine engine.Machine, settled func()) error {
 	if machine != nil {
 		op.keep(machine)
 	}
-	state, reason := op.manager.recovered(r, engine.Facts{Alive: machine != nil, Saved: op.manager.Engine.Facts(r.ID).Saved})
+	state, reason := op.manager.recovered(r, engine.Facts{Alive: machine != nil, Saved: op.engine().Facts(r.ID).Saved})
 	if !lifecycle.Live(state) {
 		op.sandbox.roster.Ended(false)
 	}
@@ -116,7 +116,7 @@ func (m *Manager) Observe() {
 	m.unlistBuilders()
 	for _, s := range m.sandboxes {
 		if r := &s.record; r.State != api.Deleted {
-			r.State, r.Reason = m.recovered(*r, m.Engine.Facts(s.id))
+			r.State, r.Reason = m.recovered(*r, m.Engines.Of(s.id).Facts(s.id))
 		}
 		if !lifecycle.Live(s.record.State) {
 			s.roster.Ended(true)

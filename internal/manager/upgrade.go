@@ -10,7 +10,7 @@ import (
 
 // noteLaunched is called when a boot or a restore has left the machine running.
 func (op *operation) noteLaunched(string) {
-	booted := store.Booted(op.manager.Engine.Booted(op.sandbox.id))
+	booted := store.Booted(op.engine().Booted(op.sandbox.id))
 	op.edit(func(r *store.Sandbox) { r.Booted, r.Unrestorable = booted, "" })
 }
 
@@ -22,7 +22,7 @@ func (m *Manager) followPrograms(r *store.Sandbox) {
 	case !lifecycle.Live(r.State):
 		r.Booted, r.Unrestorable = store.Booted{}, ""
 	case r.Booted.Build == "":
-		r.Booted = store.Booted(m.Engine.Booted(r.ID))
+		r.Booted = store.Booted(m.Engines.Of(r.ID).Booted(r.ID))
 	}
 }
 
@@ -31,7 +31,7 @@ func (m *Manager) describeUpgrade(r store.Sandbox) api.Upgrade {
 	if !lifecycle.Live(r.State) {
 		return api.Upgrade{}
 	}
-	return api.Upgrade{Build: r.Booted.Build, RestartBrings: m.Engine.Newer(r.Booted.Build), Unrestorable: r.Unrestorable}
+	return api.Upgrade{Build: r.Booted.Build, RestartBrings: m.Engines.Named(r.Engine).Newer(r.Booted.Build), Unrestorable: r.Unrestorable}
 }
 
 // CloseIfQuiet refuses new work from now on, unless some is in hand or a sandbox awaits an answer,

@@ -209,7 +209,7 @@ func (m *Manager) review(ctx context.Context) {
 	if len(due) == 0 {
 		return
 	}
-	sizes, err := m.Engine.DiskUsage(ctx, due)
+	sizes, err := m.Engines.DiskUsage(ctx, due)
 	if err != nil && ctx.Err() == nil {
 		slog.Warn("measure disks", "error", err)
 	}

@@ -170,7 +170,7 @@ func (op *operation) settle() api.State {
 	// Whoever overtook the operation is about to deal with the machine.
 	ctx, cancel := context.WithTimeout(op.life, settleTimeout)
 	defer cancel()
-	facts := m.Engine.Facts(s.id)
+	facts := m.Engines.Of(s.id).Facts(s.id)
 	if !facts.Alive && s.machine != nil {
 		op.buryMachine()
 	}
@@ -204,7 +204,7 @@ func (op *operation) destroyFiles() error {
 	m, id := op.manager, op.sandbox.id
 	op.endSession()
 	m.revokeAll(op.sandbox)
-	if err := m.Engine.RemoveDisk(op.ctx, id); err != nil {
+	if err := m.Engines.Of(id).RemoveDisk(op.ctx, id); err != nil {
 		return err
 	}
 	op.edit(func(r *store.Sandbox) { r.DiskBytes = 0 })

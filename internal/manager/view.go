@@ -157,7 +157,7 @@ func (m *Manager) walk(ids []string) {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
-	usage, err := m.Engine.DiskUsage(ctx, ids)
+	usage, err := m.Engines.DiskUsage(ctx, ids)
 	if err != nil {
 		slog.Warn("measure disks", "error", err)
 	}

@@ -2,6 +2,8 @@ package mirror
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -63,19 +65,28 @@ func (p *pass) copyFile(at place, st *unix.Stat_t) error {
 	defer closeFD(to)
 	if st.Size > 0 && (p.noReflink.Load() || unix.IoctlFileClone(to, from) != nil) {
 		p.noReflink.Store(true)
-		if err := p.copyData(from, to, st.Size); err != nil {
+		if err := copyData(p.ctx, from, to, st.Size); err != nil {
 			return err
 		}
 	}
 	return p.describe(from, to, st)
 }
 
+// Contents fills an empty file, or one that is all holes, with what a file at rest has.
+func Contents(ctx context.Context, from, to *os.File) error {
+	info, err := from.Stat()
+	if err == nil && unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) != nil {
+		err = copyData(ctx, int(from.Fd()), int(to.Fd()), info.Size())
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
 // copyData keeps holes. Its first seek also waits for any write that began before the file's stat.
-func (p *pass) copyData(from, to int, size int64) error {
+func copyData(ctx context.Context, from, to int, size int64) error {
 	// A step is short enough for a cancellation to be prompt.
 	const step = 8 << 20
 	var offset int64
-	for offset < size && p.ctx.Err() == nil {
+	for offset < size && ctx.Err() == nil {
 		start, err := unix.Seek(from, offset, unix.SEEK_DATA)
 		var end int64
 		if err == nil {

@@ -27,6 +27,7 @@ import (
 const (
 	DefaultImage   = "defaults.image"
 	DefaultEngine  = "defaults.engine"
+	VMAccel        = "engine.vm.accel"
 	DefaultCPUs    = "defaults.cpus"
 	DefaultNetwork = "defaults.network"
 	PreviewPort    = "ports.preview"
@@ -55,7 +56,8 @@ type definition struct {
 
 var definitions = []definition{
 	{DefaultImage, "lab", "the image of a new sandbox", ImageName},
-	{DefaultEngine, "gvisor", "the engine of a new sandbox", oneOf("gvisor")},
+	{DefaultEngine, "gvisor", "the engine of a new sandbox", oneOf("gvisor", "vm")},
+	{VMAccel, "kvm", "what runs virtual machines; tcg emulates them, for tests: slow, and no security boundary", oneOf("kvm", "tcg")},
 	{DefaultCPUs, "2", "the CPU limit of a new sandbox", between(1, api.MaxCPUs)},
 	{DefaultNetwork, string(api.NetworkStandard), "what a new sandbox may reach: none, locked, standard or open", networkMode},
 	{PreviewPort, "0", "the host's port for preview addresses; 0 picks one, and keeps it", between(0, 65535)},

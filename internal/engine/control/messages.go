@@ -37,6 +37,9 @@ const (
 	OpEthernet Op = "ethernet"
 	// OpStatus is answered at once, even during another operation.
 	OpStatus Op = "status"
+	// OpExport, in the place of a virtual machine's first thaw, brings a pipe for the tar of its
+	// root disk's changes.
+	OpExport Op = "export"
 )
 
 // The files of a saved memory. The last is the keeper's; the others are gVisor's.
@@ -61,6 +64,7 @@ type Request struct {
 	Op     Op      `json:"op"`
 	Shape  *Shape  `json:"shape,omitempty"`
 	Attach *Attach `json:"attach,omitempty"`
+	VM     *VM     `json:"vm,omitempty"`
 	Watch  *Watch  `json:"watch,omitempty"`
 	Events []Event `json:"events,omitempty"`
 	// Volumes are the places for the mounts that come before the request's other files.
@@ -101,6 +105,10 @@ type Reply struct {
 	MemoryBytes int64  `json:"memory_bytes,omitempty"`
 	CPUFeatures string `json:"cpu_features,omitempty"`
 	Watch       uint64 `json:"watch,omitempty"`
+	// RAMAddress is where QEMU has mapped the guest's memory.
+	RAMAddress int64 `json:"ram_address,omitempty"`
+	// Fresh is VM.Fresh for the memory that was saved.
+	Fresh bool `json:"fresh,omitempty"`
 }
 
 // HeadroomMiB is what the host allows a sandbox beyond its own memory, for its

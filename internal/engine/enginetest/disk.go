@@ -21,6 +21,13 @@ var diskCases = map[string]func(*Sandbox){
 		s.facts(true, false)
 		testkit.Equal(s, s.Sh(`cat /file /tmp/file /workspace/file; test ! -e /etc/debian_version`), "root\ntmp\nwork")
 	},
+	"files never depend on saved memory": func(s *Sandbox) {
+		s.Boot()
+		s.python("f = open('/mapped', 'w+b'); f.truncate(4); m = mmap.mmap(f.fileno(), 4); m[:] = b'text'", "_ = open('/written', 'w').write(' more')")
+		s.Hibernate()
+		s.Boot()
+		testkit.Equal(s, s.Sh("cat /mapped /written"), "text more")
+	},
 	"owners, modes and setuid are kept": func(s *Sandbox) {
 		s.Boot()
 		s.Sh(`mkdir /d; chown _apt:nogroup /d; chmod 700 /d; useradd -u 1000 me; echo 'me ALL=NOPASSWD: ALL' > /etc/sudoers.d/me; sync`)

@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,13 +37,23 @@ func Prepare(e engine.Engine) error {
 	return e.AddLayer(context.Background(), Layer, tar)
 }
 
-// Run runs the suite. Each call of open returns a new engine on the same prepared
-// files, as a new host would have.
-func Run(t *testing.T, open func() engine.Engine) {
+// Run runs the suite, or only the cases that it names. Each call of open returns a new engine on
+// the same prepared files, as a new host would have.
+func Run(t *testing.T, open func() engine.Engine, only ...string) {
+	all := map[string]func(*Sandbox){}
 	for _, cases := range []map[string]func(*Sandbox){machineCases, memoryCases, diskCases, layerCases, copyCases, shareCases, gitCases, localCases, watchCases, dialCases, ethernetCases} {
-		for name, run := range cases {
-			t.Run(name, func(t *testing.T) { run(New(t, open)) })
-		}
+		maps.Copy(all, cases)
+	}
+	if len(only) == 0 {
+		only = slices.Collect(maps.Keys(all))
+	}
+	for _, name := range only {
+		t.Run(name, func(t *testing.T) {
+			if all[name] == nil {
+				t.Fatal("there is no such case")
+			}
+			all[name](New(t, open))
+		})
 	}
 }
 
@@ -58,7 +70,8 @@ type Sandbox struct {
 
 // New returns a sandbox that has a disk and no machine.
 func New(t *testing.T, open func() engine.Engine) *Sandbox {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	// An emulated CPU is slow.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	s := &Sandbox{T: t, Engine: open(), ctx: ctx, open: open}
 	s.Spec = engine.Spec{ID: "sb_" + rand.Text(), Hostname: "tested", CPUs: 2, MemoryMiB: 512, MaxTasks: 128, Step: func(string) {}}
 	s.ok(s.Engine.NewDisk(ctx, s.Spec.ID, []string{Layer}))
@@ -75,7 +88,8 @@ func New(t *testing.T, open func() engine.Engine) *Sandbox {
 func (s *Sandbox) ok(err error) {
 	s.Helper()
 	if err != nil {
-		s.Fatalf("%v\nconsole:\n%.4000s", err, s.Console())
+		console := s.Console()
+		s.Fatalf("%v\nthe console ends:\n%s", err, console[max(0, len(console)-2000):])
 	}
 }
 

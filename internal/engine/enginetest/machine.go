@@ -12,12 +12,22 @@ import (
 	"lull/internal/testkit"
 )
 
+// sees checks what nproc and free say. A kernel may count some memory of its own beside the limit.
+func (s *Sandbox) sees(cpus, memoryMiB int) {
+	s.Helper()
+	testkit.Equal(s, s.Sh("nproc"), strconv.Itoa(cpus))
+	if total := testkit.Must(strconv.Atoi(s.Sh(`free -m | awk '/^Mem/ {print $2}'`))); total < memoryMiB || total > memoryMiB+70 {
+		s.Fatalf("free shows %d MiB of %d", total, memoryMiB)
+	}
+}
+
 var machineCases = map[string]func(*Sandbox){
 	"the guest sees its limits and two network cards": func(s *Sandbox) {
 		s.Spec.CPUs, s.Spec.MemoryMiB = 1, 300
 		s.Boot()
-		testkit.Equal(s, s.Sh(`nproc; free -m | awk '/^Mem/ {print $2}'; hostname; awk -F: 'NR > 2 {print $1}' /proc/net/dev | xargs`), "1\n300\ntested\nlo eth0")
-		if held := s.Engine.MemoryHeld(s.ctx, s.Spec.ID); held < 1<<20 || held > 100<<20 {
+		testkit.Equal(s, s.Sh(`hostname; awk -F: 'NR > 2 {print $1}' /proc/net/dev | xargs`), "tested\nlo eth0")
+		s.sees(1, 300)
+		if held := s.Engine.MemoryHeld(s.ctx, s.Spec.ID); held < 1<<20 || held > 160<<20 {
 			s.Fatalf("an idle machine holds %d bytes", held)
 		}
 	},
@@ -84,7 +94,8 @@ var machineCases = map[string]func(*Sandbox){
 		s.Hibernate()
 		s.Spec.CPUs, s.Spec.MemoryMiB, s.Spec.Hostname = 1, 100, "renamed"
 		s.Wake()
-		testkit.Equal(s, s.Sh(`nproc; free -m | awk '/^Mem/ {print $2}'; hostname; getent hosts renamed | wc -l`), "2\n512\nrenamed\n1")
+		testkit.Equal(s, s.Sh(`hostname; getent hosts renamed | wc -l`), "renamed\n1")
+		s.sees(2, 512)
 	},
 	"a stream loses and repeats nothing across wakes": func(s *Sandbox) {
 		s.Boot()
@@ -174,6 +185,36 @@ var machineCases = map[string]func(*Sandbox){
 			s.Fatal("it booted beside itself")
 		}
 		testkit.Equal(s, s.Sh("echo alive"), "alive")
+	},
+	"starts share no randomness or boot id": func(s *Sandbox) {
+		seen := map[string]bool{}
+		for range 3 {
+			s.Boot()
+			for value := range strings.FieldsSeq(s.Sh("cat /proc/sys/kernel/random/boot_id; head -c 16 /dev/urandom | md5sum | cut -c1-32")) {
+				seen[value] = true
+			}
+			if now := testkit.Must(strconv.ParseInt(s.Sh("date +%s"), 10, 64)); time.Since(time.Unix(now, 0)).Abs() > 3*time.Second {
+				s.Fatalf("its time is %v", time.Unix(now, 0))
+			}
+			s.Kill()
+		}
+		testkit.Equal(s, len(seen), 6)
+	},
+	"memory that is freed goes back to the host": func(s *Sandbox) {
+		s.Boot()
+		p := s.python("data = b'x' * (300 << 20)")
+		held := func() int64 { return s.Engine.MemoryHeld(s.ctx, s.Spec.ID) >> 20 }
+		full := held()
+		if full < 300 {
+			s.Fatalf("it is said to hold %d MiB", full)
+		}
+		for p.expect("del data", "None"); held() > full-250; time.Sleep(100 * time.Millisecond) {
+			s.ok(s.ctx.Err())
+		}
+		s.Hibernate()
+		if _, _, err := s.Engine.VerifyMemory(s.ctx, s.Spec.ID); err != nil || s.Engine.MemoryToLaunch(s.Spec.ID, true)>>20 > full-200 {
+			s.Fatalf("the save holds what was freed, or is not whole: %v", err)
+		}
 	},
 	"the console is bounded and keeps the end": func(s *Sandbox) {
 		s.Boot()

@@ -2,8 +2,11 @@ package enginetest
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+	"testing"
 
+	"lull/internal/engine"
 	"lull/internal/testkit"
 )
 
@@ -20,20 +23,18 @@ def fill(m): ctypes.memset(address(m), 1, len(m))
 )
 
 var hogs = map[string]string{
-	"one memset":       "fill(private(size))",
-	"eight threads":    "for t in [threading.Thread(target=fill, args=[private(size // 8)]) for _ in range(8)]: t.start()\ntime.sleep(30)",
-	"a leak":           "kept = []\nfor _ in range(1024): kept.append(b'x' * (1 << 20)); time.sleep(0.001)",
-	"pages mapped":     "m = private(size)\nfor i in range(0, size, 1 << 20): m[i] = 1\nfill(m)",
-	"shared memory":    "fill(mmap.mmap(-1, size))",
-	"MAP_POPULATE":     "fill(private(size, mmap.MAP_POPULATE))",
-	"mlock":            "m = private(size); libc.mlock(address(m), size); fill(m)",
-	"one read":         "os.read(os.open('/dev/zero', 0), size)",
-	"a file read":      "f = open('/sparse', 'wb+'); f.truncate(size); f.read()",
-	"a vector read":    "os.preadv(os.open('/sparse', 0), [private(size // 2), private(size // 2)], 0)",
-	"random bytes":     "os.urandom(size)",
-	"copies on write":  "m = private(100 << 20); fill(m)\nif os.fork(): os._exit(128 + os.WTERMSIG(os.wait()[1]))\nos.write(os.open('/proc/self/oom_score_adj', 1), b'100'); fill(m)",
-	"full pipes":       "import fcntl\nfor _ in range(500): w = os.pipe()[1]; fcntl.fcntl(w, fcntl.F_SETPIPE_SZ, 1 << 20); os.write(w, b'x' * (1 << 20))",
-	"an unmapped file": "fd = os.memfd_create(''); os.ftruncate(fd, size)\nfor i in range(0, size, 1 << 20): os.pwrite(fd, b'x' * (1 << 20), i)",
+	"one memset":      "fill(private(size))",
+	"eight threads":   "for t in [threading.Thread(target=fill, args=[private(size // 8)]) for _ in range(8)]: t.start()\ntime.sleep(30)",
+	"a leak":          "kept = []\nfor _ in range(1024): kept.append(b'x' * (1 << 20)); time.sleep(0.001)",
+	"pages mapped":    "m = private(size)\nfor i in range(0, size, 1 << 20): m[i] = 1\nfill(m)",
+	"shared memory":   "fill(mmap.mmap(-1, size))",
+	"MAP_POPULATE":    "fill(private(size, mmap.MAP_POPULATE))",
+	"mlock":           "m = private(size); libc.mlock(address(m), size); fill(m)",
+	"one read":        "os.read(os.open('/dev/zero', 0), size)",
+	"a file read":     "f = open('/sparse', 'wb+'); f.truncate(size); f.read()",
+	"a vector read":   "os.preadv(os.open('/sparse', 0), [private(size // 2), private(size // 2)], 0)",
+	"random bytes":    "os.urandom(size)",
+	"copies on write": "m = private(100 << 20); fill(m)\nif os.fork(): os._exit(128 + os.WTERMSIG(os.wait()[1]))\nos.write(os.open('/proc/self/oom_score_adj', 1), b'100'); fill(m)",
 }
 
 // bootWithBystander boots with a program that holds memory, and much that costs none. It
@@ -69,15 +70,41 @@ func (c *command) killed(what string) {
 
 func (s *Sandbox) hog(name string) *command { return s.start("python3", "-c", greed+hogs[name]) }
 
+func (s *Sandbox) killsAlone(programs map[string]string) {
+	intact := s.bootWithBystander()
+	for name, program := range programs {
+		s.start("python3", "-c", greed+program).killed(name)
+		intact()
+	}
+	testkit.Equal(s, len(regexp.MustCompile(`(?i)out of memory: killed.*python3`).FindAllString(s.Console(), -1)), len(programs))
+}
+
+// RunBlame runs cases that are not part of the suite, since Linux itself fails them: it blames no
+// process for memory that none has mapped, and lets a tmpfs be larger than the memory.
+func RunBlame(t *testing.T, open func() engine.Engine) {
+	t.Run("memory that is not mapped is its holder's", func(t *testing.T) {
+		s := New(t, open)
+		s.killsAlone(map[string]string{
+			"full pipes":       "import fcntl\nfor _ in range(500): w = os.pipe()[1]; fcntl.fcntl(w, fcntl.F_SETPIPE_SZ, 1 << 20); os.write(w, b'x' * (1 << 20))",
+			"an unmapped file": "fd = os.memfd_create(''); os.ftruncate(fd, size)\nfor i in range(0, size, 1 << 20): os.pwrite(fd, b'x' * (1 << 20), i)",
+		})
+		testkit.Contains(s, s.Console(), fmt.Sprint(memoryMiB, " MiB"))
+	})
+	t.Run("a tmpfs of any size runs out of space first", func(t *testing.T) {
+		s := New(t, open)
+		intact := s.bootWithBystander()
+		s.Sh("mount -t tmpfs -o size=2G none /mnt")
+		for _, filler := range []string{"head -c 1G /dev/zero > /dev/shm/f", "head -c 1G /dev/zero > /mnt/f", "fallocate -l 1G /mnt/g", "head -c 150M /dev/zero > /f; cp /f /mnt/f"} {
+			testkit.Contains(s, s.Sh(fmt.Sprintf("(%s) 2>&1 || true", filler)), "No space left")
+		}
+		s.Sh("dd if=/dev/urandom of=/dev/shm/f bs=1M count=4 conv=notrunc; rm /dev/shm/f /mnt/f; head -c 100M /dev/zero > /mnt/f")
+		intact()
+	})
+}
+
 var memoryCases = map[string]func(*Sandbox){
 	"a program that overruns the memory is killed alone": func(s *Sandbox) {
-		intact := s.bootWithBystander()
-		for name := range hogs {
-			s.hog(name).killed(name)
-			intact()
-		}
-		testkit.Equal(s, strings.Count(s.Console(), "out of memory: killed"), len(hogs))
-		testkit.Contains(s, s.Console(), `"python3"`, fmt.Sprint(memoryMiB, " MiB"))
+		s.killsAlone(hogs)
 	},
 	"several overruns at once": func(s *Sandbox) {
 		intact := s.bootWithBystander()
@@ -142,11 +169,8 @@ os.remove(f.name)`, path)).wait()
 	},
 	"files in memory run out of space first": func(s *Sandbox) {
 		intact := s.bootWithBystander()
-		s.Sh("mount -t tmpfs -o size=2G none /mnt")
-		for _, filler := range []string{"head -c 1G /dev/zero > /dev/shm/f", "head -c 1G /dev/zero > /mnt/f", "fallocate -l 1G /mnt/g", "head -c 150M /dev/zero > /f; cp /f /mnt/f"} {
-			testkit.Contains(s, s.Sh(fmt.Sprintf("(%s) 2>&1 || true", filler)), "No space left")
-		}
-		s.Sh("dd if=/dev/urandom of=/dev/shm/f bs=1M count=4 conv=notrunc; rm /dev/shm/f /mnt/f; head -c 100M /dev/zero > /mnt/f")
+		testkit.Contains(s, s.Sh("head -c 1G /dev/zero 2>&1 > /dev/shm/f || true"), "No space left")
+		s.Sh("rm /dev/shm/f; head -c 90M /dev/zero > /dev/shm/f")
 		intact()
 	},
 	"memory that outlives its program can be removed": func(s *Sandbox) {

@@ -46,6 +46,8 @@ func open() engine.Engine { return testkit.Must(New(root, ownBuild)) }
 
 func TestConformance(t *testing.T) { enginetest.Run(t, open) }
 
+func TestBlame(t *testing.T) { enginetest.RunBlame(t, open) }
+
 func TestDamagedMemoryIsRefusedAndKept(t *testing.T) {
 	s := enginetest.New(t, open)
 	s.Boot()

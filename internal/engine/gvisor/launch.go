@@ -14,6 +14,12 @@ import (
 	"lull/internal/engine/keepers"
 )
 
+// Prepared implements engine.Engine.
+func (*Engine) Prepared(engine.Spec) bool { return true }
+
+// Prepare implements engine.Engine.
+func (*Engine) Prepare(context.Context, engine.Spec) error { return nil }
+
 // Boot implements engine.Engine.
 func (e *Engine) Boot(ctx context.Context, spec engine.Spec) (engine.Machine, error) {
 	spec.Step("check the disk")

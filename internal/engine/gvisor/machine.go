@@ -39,3 +39,6 @@ func (e *Engine) MemoryToLaunch(id string, restore bool) int64 {
 	}
 	return bytes
 }
+
+// ChecksFrames implements engine.Machine.
+func (*machine) ChecksFrames() bool { return false }

@@ -3,7 +3,6 @@ package gvisor
 import (
 	"context"
 	"hash/crc32"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -20,32 +19,24 @@ const directAbove = 32 << 20
 
 type memoryManifest struct {
 	keepers.Saved
-	Files map[string]summary `json:"files"`
+	Files map[string]keepers.Summary `json:"files"`
 	// PagesWritten is the modification time of the pages, in Unix nanoseconds. It is set if
 	// they end with a checksum, which those of older builds do not.
 	PagesWritten int64 `json:"pages_written,omitempty"`
 }
 
-// summary shows whether a file is as it was saved.
-type summary struct {
-	Size int64 `json:"size"`
-	// CRC is left out for the pages, since reading them would slow every wake.
-	CRC uint32 `json:"crc32c,omitempty"`
-}
-
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func summarize(f *os.File) (summary, error) {
+// summarize leaves out the checksum of the pages, since reading them would slow every wake.
+func summarize(f *os.File) (keepers.Summary, error) {
+	if filepath.Base(f.Name()) != control.PagesFile {
+		return keepers.Summarize(f)
+	}
 	info, err := f.Stat()
 	if err != nil {
-		return summary{}, err
+		return keepers.Summary{}, err
 	}
-	if filepath.Base(f.Name()) == control.PagesFile {
-		return summary{Size: info.Size()}, nil
-	}
-	sum := crc32.New(castagnoli)
-	_, err = io.Copy(sum, io.NewSectionReader(f, 0, info.Size()))
-	return summary{Size: info.Size(), CRC: sum.Sum32()}, err
+	return keepers.Summary{Size: info.Size()}, nil
 }
 
 // openMemoryFiles opens the files of control.MemoryFiles, in order.
@@ -108,7 +99,7 @@ func (e *Engine) saveMemory(ctx context.Context, id string, r keepers.Run, dir, 
 	if err != nil {
 		return err
 	}
-	manifest := memoryManifest{Saved: r.Saved(plainFormat, reply.CPUFeatures, generation), Files: map[string]summary{}}
+	manifest := memoryManifest{Saved: r.Saved(plainFormat, reply.CPUFeatures, generation), Files: map[string]keepers.Summary{}}
 	for i, name := range control.MemoryFiles {
 		if manifest.Files[name], err = summarize(files[i]); err != nil {
 			return err

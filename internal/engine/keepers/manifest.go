@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"io/fs"
+	"math"
 	"os"
 
 	"lull/internal/durable"
@@ -48,4 +51,17 @@ func IgnoreMissing(err error) error {
 		return nil
 	}
 	return err
+}
+
+// Summary shows whether a file is as it was saved.
+type Summary struct {
+	Size int64  `json:"size"`
+	CRC  uint32 `json:"crc32c,omitempty"`
+}
+
+// Summarize reads all of f.
+func Summarize(f *os.File) (Summary, error) {
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	size, err := io.Copy(sum, io.NewSectionReader(f, 0, math.MaxInt64))
+	return Summary{Size: size, CRC: sum.Sum32()}, err
 }

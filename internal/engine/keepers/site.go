@@ -79,6 +79,12 @@ func (s *Site) Exchange(id, idle string) error {
 	return err
 }
 
+// HasDisk implements engine.Engine.
+func (s *Site) HasDisk(id string) bool {
+	_, err := os.Lstat(s.Path(DisksDir, id))
+	return err == nil
+}
+
 // RemoveDisk implements engine.Engine. It needs no free space.
 func (s *Site) RemoveDisk(ctx context.Context, id string) error {
 	if _, err := os.Lstat(s.Path(DisksDir, id)); err != nil {

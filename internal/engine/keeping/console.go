@@ -9,7 +9,7 @@ import (
 	"lull/internal/engine"
 )
 
-// Console appends to a file that starts empty. When the file would pass limit, its
+// Console appends to a file. When the file would pass limit, its
 // first limit/2 bytes are dropped.
 type Console struct {
 	file  *os.File
@@ -20,7 +20,10 @@ type Console struct {
 }
 
 // NewConsole returns the Console of engine.Spec.
-func NewConsole(file *os.File) *Console { return &Console{file: file, limit: engine.MaxConsole} }
+func NewConsole(file *os.File) *Console {
+	size, _ := file.Seek(0, io.SeekEnd)
+	return &Console{file: file, limit: engine.MaxConsole, size: size}
+}
 
 // Write takes up to half the limit. It never fails, because a guest must not block
 // on a full disk.

@@ -3,8 +3,6 @@ package keeper
 import (
 	"errors"
 	"fmt"
-	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/unet"
@@ -12,6 +10,7 @@ import (
 	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/share"
 	"lull/internal/engine/keeping"
+	"lull/internal/engine/mountpoints"
 	"lull/internal/gitguard"
 	"lull/internal/link"
 )
@@ -41,7 +40,7 @@ func mountAll(a *control.Attach, guestProgram string, shared bool) (m *mounts, e
 	if m.root, err = control.MountDisk(a.Lower, a.Upper, a.Work); err != nil {
 		return nil, err
 	}
-	if makeMountPoints(m.root); !shared {
+	if mountpoints.Make(m.root); !shared {
 		return m, nil
 	}
 	if len(a.Workspace) == 0 {
@@ -54,22 +53,6 @@ func mountAll(a *control.Attach, guestProgram string, shared bool) (m *mounts, e
 	}
 	m.attic, err = control.Mount("tmpfs", 0)
 	return m, err
-}
-
-// makeMountPoints sees that a boot finds the folders it needs. Whatever a guest
-// put in the place of one is moved aside, not lost. What fails here, as on a full
-// disk, gVisor either works around or reports.
-func makeMountPoints(root int) {
-	for _, name := range []string{"dev", "proc", "sys", "workspace"} {
-		var st unix.Stat_t
-		if unix.Fstatat(root, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
-			if st.Mode&unix.S_IFMT == unix.S_IFDIR {
-				continue
-			}
-			_ = unix.Renameat(root, name, root, name+".moved-"+strconv.FormatInt(time.Now().Unix(), 10))
-		}
-		_ = unix.Mkdirat(root, name, 0o755)
-	}
 }
 
 // serve starts a file server on each socket, and returns the workspace's.

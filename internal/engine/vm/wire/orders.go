@@ -1,11 +1,13 @@
 package wire
 
+import "net/netip"
+
 // Verb names an order.
 type Verb string
 
 // The orders, which the init carries out one at a time.
 const (
-	// Greet is answered once the kernel has booted, and holds no more memory than it needs.
+	// Greet is answered once the kernel has booted, and all is done that needs no disk.
 	Greet Verb = "greet"
 	// Run lets the sandbox's programs run, and ends any hold. The first mounts the disks.
 	Run Verb = "run"
@@ -25,10 +27,19 @@ const (
 type Order struct {
 	Verb   Verb   `json:"verb"`
 	Serial uint64 `json:"serial"`
+	// Network comes with Greet.
+	Network *Network `json:"network,omitempty"`
 	// Time, in Unix nanoseconds, and Seed come with Run.
 	Time    int64    `json:"time,omitempty"`
 	Seed    []byte   `json:"seed,omitempty"`
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
+}
+
+// Network is what Greet tells the init.
+type Network struct {
+	Address    netip.Prefix `json:"address"`
+	Gateway    netip.Addr   `json:"gateway"`
+	GatewayMAC []byte       `json:"gateway_mac"`
 }
 
 // Sandbox is what Run tells the init.
@@ -41,7 +52,7 @@ type Sandbox struct {
 	LimitBlocks int64 `json:"limit_blocks,omitempty"`
 	RootFree    int64 `json:"root_free,omitempty"`
 	StateFree   int64 `json:"state_free,omitempty"`
-	// Shared says that the keeper serves a folder.
+	// Shared says that the keeper has a folder to serve.
 	Shared bool `json:"shared,omitempty"`
 }
 
@@ -58,5 +69,8 @@ const (
 	StateDisk = "state"
 )
 
-// Port is the serial port's name.
-const Port = "lull"
+// InitPath is where the kernel finds the init, and DriversPath the folder of its first modules.
+const (
+	InitPath    = "/init"
+	DriversPath = "/drivers"
+)

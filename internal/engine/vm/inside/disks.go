@@ -1,0 +1,115 @@
+package inside
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"lull/internal/engine/mountpoints"
+	"lull/internal/engine/vm/wire"
+)
+
+// Where the init has the disks.
+const (
+	rootDir  = "/sandbox"
+	stateDir = "/state"
+)
+
+func findDisks() (map[string]string, error) {
+	disks := map[string]string{}
+	names, err := filepath.Glob("/sys/block/vd*")
+	for _, name := range names {
+		serial, err := os.ReadFile(name + "/serial")
+		if err != nil {
+			return nil, err
+		}
+		disks[string(serial)] = "/dev/" + filepath.Base(name)
+	}
+	return disks, err
+}
+
+func (m *machine) mountDisks(check bool) error {
+	state := make(chan error, 1)
+	go func() { state <- mountDisk(m.disks[wire.StateDisk], stateDir, check) }()
+	if err := errors.Join(mountDisk(m.disks[wire.RootDisk], rootDir, check), <-state); err != nil {
+		return err
+	}
+	root, err := unix.Open(rootDir, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	mountpoints.Make(root)
+	return unix.Close(root)
+}
+
+// mountDisk also checks a disk that cannot be mounted, or on which the kernel has noted damage.
+func mountDisk(device, dir string, check bool) error {
+	// What was never written reads as zeros already, and what is freed goes back to the host.
+	mount := mounting(device, dir, "ext4", 0, "discard,noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro")
+	if !check && mount() == nil {
+		if count, _ := os.ReadFile(fileSystemSetting(device, "errors_count")); string(count) == "0\n" {
+			return nil
+		} else if err := unix.Unmount(dir, 0); err != nil {
+			return err
+		}
+	}
+	return inTurn(func() error { return checkDisk(device) }, mount)
+}
+
+func fileSystemSetting(device, name string) string {
+	return filepath.Join("/sys/fs/ext4", filepath.Base(device), name)
+}
+
+func checkDisk(device string) error {
+	fmt.Fprintln(os.Stderr, "lull-init: checking the disk", device)
+	pid, err := syscall.ForkExec("/usr/sbin/e2fsck", []string{"e2fsck", "-f", "-y", device}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})
+	if err != nil {
+		return os.NewSyscallError("e2fsck", err)
+	}
+	var status unix.WaitStatus
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		_, err = unix.Wait4(pid, &status, 0, nil)
+	}
+	// Lower codes say that all is mended. With higher ones, a mount may still rescue files.
+	if err != nil || !status.Exited() || status.ExitStatus() > 3 {
+		complain(fmt.Errorf("e2fsck left damage on %s (status %#x)", device, status))
+	}
+	return nil
+}
+
+// limitDisks has the kernel keep back, from root too, all the room that is past the limit. Each
+// disk gets what the other leaves of it now.
+func (m *machine) limitDisks(s *wire.Sandbox) error {
+	if s.LimitBlocks == m.limit && s.LimitBlocks == 0 {
+		return nil
+	}
+	m.limit = s.LimitBlocks
+	var root, state unix.Statfs_t
+	if err := errors.Join(unix.Statfs(rootDir, &root), unix.Statfs(stateDir, &state)); err != nil {
+		return err
+	}
+	room := s.LimitBlocks - (s.RootFree - int64(root.Bfree)) - (s.StateFree - int64(state.Bfree))
+	keepingBack := func(disk string, fs *unix.Statfs_t) func() error {
+		const usual = 4096
+		blocks := int64(usual)
+		if s.LimitBlocks > 0 {
+			blocks = min(max(usual, int64(fs.Bfree)-room), int64(fs.Blocks))
+		}
+		return writing(fileSystemSetting(m.disks[disk], "reserved_clusters"), strconv.FormatInt(blocks, 10))
+	}
+	return inTurn(keepingBack(wire.RootDisk, &root), keepingBack(wire.StateDisk, &state))
+}
+
+func (m *machine) export() error {
+	if err := m.mountDisks(false); err != nil {
+		return err
+	}
+	tar := bufio.NewWriterSize(m.keeper.On(wire.Layer), 64<<10)
+	return inTurn(func() error { return errors.New("not yet") }, tar.Flush)
+}
