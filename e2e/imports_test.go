@@ -18,7 +18,7 @@ var levels = [][]string{
 	{"internal/testkit/fixture", "internal/dockerfile", "internal/settings"},
 	{"internal/image", "internal/roster", "internal/vault", "internal/engine/gvisor", "internal/gateway", "internal/ports", "internal/agent"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
-	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror", "internal/transcript", "internal/usage", "internal/hostmemory"},
+	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror", "internal/transcript", "internal/usage", "internal/hostmemory", "internal/debian"},
 	{
 		"api", "internal/link", "internal/screen", "internal/tree", "internal/logfile", "internal/fittings", "internal/gitguard", "internal/sshagent", "internal/quiet", "internal/idle", "internal/spelling",
 		"internal/home", "internal/units", "internal/cgroup", "internal/durable", "internal/unixsock", "internal/keepalive", "internal/testkit",
