@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"lull/api"
+	"lull/internal/debian"
 	"lull/internal/registries"
 	"lull/internal/store"
 )
@@ -30,7 +31,7 @@ func (l *Library) bakeLab(ctx context.Context, job *Job) (store.Image, error) {
 		return store.Image{}, err
 	}
 	bake := l.installOnBase
-	if canBootstrap() {
+	if debian.CanBootstrap() {
 		bake = l.bootstrap
 	}
 	made, err := bake(ctx, job)
@@ -64,7 +65,7 @@ func (l *Library) installOnBase(ctx context.Context, job *Job) (store.Image, err
 	base, err := l.Renew(ctx, labBase)
 	if err != nil {
 		e := api.AsError(err)
-		return base, e.WithHint("%s. Or make it with no registry: %s", e.Hint, installHint)
+		return base, e.WithHint("%s. Or make it with no registry: %s", e.Hint, debian.InstallHint)
 	}
 	if err := job.Keep(base); err != nil {
 		return base, err

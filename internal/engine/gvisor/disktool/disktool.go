@@ -82,6 +82,8 @@ func (t *tool) do(job control.Op) (err error) {
 		err = unpack(paths, os.Stdin)
 	case Read:
 		err = read(paths, os.Stdout)
+	case RunOver:
+		err = runOver(paths)
 	case Seal:
 		if err = os.Rename(paths[0], paths[1]); err == nil {
 			err = os.RemoveAll(paths[1] + link.StateDisk)

@@ -20,17 +20,19 @@ const Read control.Op = "read"
 // ThenPaths comes between Read's disk and its paths.
 const ThenPaths = "--"
 
-// enter makes a disk this process's root, so that no name or link on it leads out. A disk is
-// its upper folder, its work folder, and then its layers, the highest first.
-func enter(disk []string) error {
+// openDisk returns a descriptor of a disk's root. A disk is its upper folder, its work folder, and
+// then its layers, the highest first.
+func openDisk(disk []string) (int, error) {
 	upper, work, lower := disk[0], disk[1], disk[2:]
-	var root int
-	var err error
 	if len(lower) == 0 {
-		root, err = unix.Open(upper, unix.O_PATH|unix.O_DIRECTORY, 0)
-	} else {
-		root, err = control.MountDisk(lower, upper, work)
+		return unix.Open(upper, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	}
+	return control.MountDisk(lower, upper, work)
+}
+
+// enter makes a disk this process's root, so that no name or link on it leads out.
+func enter(disk []string) error {
+	root, err := openDisk(disk)
 	if err == nil {
 		err = unix.Fchdir(root)
 	}

@@ -4,7 +4,10 @@
 // machine or saved memory needs it.
 package kit
 
-import "path/filepath"
+import (
+	"os"
+	"path/filepath"
+)
 
 // Kit is a folder that is named for what it holds.
 type Kit string
@@ -23,6 +26,10 @@ const (
 	Tools = "tools.ext4"
 	// Empty is an empty ext4 file system of DiskBytes.
 	Empty = "empty.ext4"
+
+	aboutFile = "about"
+	// formatDefaults stands in for the host's /etc/mke2fs.conf.
+	formatDefaults = "mke2fs.conf"
 )
 
 // QEMU is its path in its root.
@@ -36,3 +43,22 @@ func (k Kit) ID() string { return filepath.Base(string(k)) }
 
 // Path returns that of one part.
 func (k Kit) Path(part string) string { return filepath.Join(string(k), part) }
+
+// About names the versions of QEMU and Linux.
+func (k Kit) About() string {
+	about, err := os.ReadFile(k.Path(aboutFile))
+	if err != nil {
+		return "unknown versions of QEMU and Linux"
+	}
+	return string(about)
+}
+
+// isWhole reports whether every part is there.
+func (k Kit) isWhole() bool {
+	for _, part := range []string{QEMU, Kernel, Drivers, Tools, Empty} {
+		if _, err := os.Stat(k.Path(part)); err != nil {
+			return false
+		}
+	}
+	return true
+}
