@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"lull/internal/engine/gvisor/disktool"
+	"lull/internal/engine/keepers"
 )
 
 // RunOver runs a program in dir, as the guest's root, with the path of the layers' merged tree as
@@ -16,11 +17,11 @@ func (e *Engine) RunOver(ctx context.Context, layers []string, dir string, argv,
 	if err != nil {
 		return err
 	}
-	draft := filepath.Join(trashDir, rand.Text())
-	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.path(draft)) }()
+	draft := filepath.Join(keepers.TrashDir, rand.Text())
+	defer func() { _ = e.remove(context.WithoutCancel(ctx), e.Path(draft)) }()
 	disk, err := e.draftDisk(draft, layers)
 	if err != nil {
 		return err
 	}
-	return e.tool(ctx, disktool.RunOver, child{}, append([]string{string(program)}, disk...)...)
+	return e.tool(ctx, disktool.RunOver, keepers.Child{}, append([]string{string(program)}, disk...)...)
 }

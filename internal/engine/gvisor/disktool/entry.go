@@ -35,7 +35,7 @@ func (u *unpacker) create(name string, header *tar.Header, contents io.Reader) e
 			err = os.Mkdir(name, 0o700)
 		}
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		err = u.writeFile(name, contents)
+		err = u.writeFile(name, header, contents)
 	case tar.TypeSymlink:
 		err = os.NewSyscallError("symlink", unix.Symlink(header.Linkname, name))
 	case tar.TypeFifo:
@@ -54,13 +54,19 @@ func (u *unpacker) create(name string, header *tar.Header, contents io.Reader) e
 	return setAttributes(name, header)
 }
 
-func (u *unpacker) writeFile(name string, contents io.Reader) error {
+func (u *unpacker) writeFile(name string, header *tar.Header, contents io.Reader) error {
 	fd, err := unix.Open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return os.NewSyscallError("open", err)
 	}
 	f := os.NewFile(uintptr(fd), name)
-	_, err = io.CopyBuffer(struct{ io.Writer }{f}, contents, u.buffer)
+	var to io.Writer = struct{ io.Writer }{f}
+	if isSparse(header) {
+		to, err = &holeWriter{file: f}, f.Truncate(header.Size)
+	}
+	if err == nil {
+		_, err = io.CopyBuffer(to, contents, u.buffer)
+	}
 	return errors.Join(err, f.Close())
 }
 
