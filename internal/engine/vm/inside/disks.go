@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/internal/engine/mountpoints"
+	"lull/internal/engine/vm/changes"
 	"lull/internal/engine/vm/wire"
 )
 
@@ -106,10 +107,11 @@ func (m *machine) limitDisks(s *wire.Sandbox) error {
 	return inTurn(keepingBack(wire.RootDisk, &root), keepingBack(wire.StateDisk, &state))
 }
 
+// export finds the image on the state disk.
 func (m *machine) export() error {
 	if err := m.mountDisks(false); err != nil {
 		return err
 	}
 	tar := bufio.NewWriterSize(m.keeper.On(wire.Layer), 64<<10)
-	return inTurn(func() error { return errors.New("not yet") }, tar.Flush)
+	return inTurn(func() error { return changes.Write(tar, stateDir, rootDir) }, tar.Flush)
 }
