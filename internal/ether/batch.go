@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/buffer"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 )
 
@@ -19,6 +20,8 @@ type batch struct {
 	count int
 	parts []unix.Iovec
 	first int // of the parts of the frame that is being added
+	// copies are frames that only the batch holds.
+	copies []*buffer.View
 }
 
 func (b *batch) reset() { b.count, b.parts, b.first = 0, b.parts[:0], 0 }

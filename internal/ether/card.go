@@ -10,7 +10,7 @@ import (
 )
 
 // Card is a stack.LinkEndpoint that carries IPv4 to one peer. Memory does not corrupt a
-// frame, so it neither makes nor checks checksums.
+// frame, so it neither makes nor checks checksums. Its cable can make them.
 type Card struct {
 	Own, Peer tcpip.LinkAddress
 	// Dispatcher is the stack's side of the card.

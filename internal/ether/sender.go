@@ -28,7 +28,8 @@ const (
 // sender writes at once if it can, and otherwise queues: a socket may have room for only a
 // few frames, and each one lost would stall its connection.
 type sender struct {
-	raw syscall.RawConn
+	raw       syscall.RawConn
+	checksums bool
 
 	mu     sync.Mutex
 	queue  []*stack.PacketBuffer
@@ -98,9 +99,14 @@ func (s *sender) flush(fd uintptr) (emptied bool) {
 		s.mu.Unlock()
 		s.out.reset()
 		for _, pkt := range next {
-			s.out.addPacket(pkt)
+			if s.checksums {
+				s.out.addSummedPacket(pkt)
+			} else {
+				s.out.addPacket(pkt)
+			}
 		}
 		n, errno := s.out.transfer(unix.SYS_SENDMMSG, fd)
+		s.out.releaseCopies()
 		s.mu.Lock()
 		if errno == unix.EAGAIN {
 			return false

@@ -107,11 +107,15 @@ func (n *Network) apply() {
 	}
 }
 
-// Plug connects a machine's Ethernet, and takes the socket. Frames flow from Thaw.
-func (n *Network) Plug(socket *os.File) error {
+// Plug connects a machine's Ethernet, and takes the socket. Frames flow from Thaw. They have
+// checksums only if asked, for a guest that checks them.
+func (n *Network) Plug(socket *os.File, checksums bool) error {
 	cable, err := ether.NewCable(socket, n.deliver)
 	if err != nil {
 		return errors.Join(err, socket.Close())
+	}
+	if checksums {
+		cable.MakeChecksums()
 	}
 	if n.swapCable(cable); n.stack.Load() != nil {
 		n.netstack().promptAll()

@@ -26,6 +26,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/icmp"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 
@@ -163,11 +164,11 @@ func (i *internet) newGuest(mode api.NetworkMode, allow ...string) *guest {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	g := &guest{internet: i, ctx: ctx, dir: i.TempDir(), wakes: make(chan struct{}, 100), stack: stack.New(stack.Options{
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
-		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol, icmp.NewProtocol4},
 	})}
 	ends := Must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_NONBLOCK, 0))
 	card := &ether.Card{Own: ether.GuestMAC, Peer: ether.GatewayMAC}
-	cable := Must(ether.NewCable(os.NewFile(uintptr(ends[0]), "guest"), card.Deliver))
+	cable := Must(ether.NewCable(os.NewFile(uintptr(ends[0]), "guest"), checking(i, card.Deliver)))
 	card.Plug(cable)
 	ether.RetryOften(g.stack)
 	_ = g.stack.CreateNIC(nic, card)
@@ -204,7 +205,7 @@ func (g *guest) newHost() {
 }
 
 func (g *guest) plug() {
-	OK(g, g.network.Plug(os.NewFile(uintptr(Must(unix.Dup(int(g.socket.Fd())))), "gateway")))
+	OK(g, g.network.Plug(os.NewFile(uintptr(Must(unix.Dup(int(g.socket.Fd())))), "gateway"), true))
 	g.network.Thaw()
 }
 
