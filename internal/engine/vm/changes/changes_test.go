@@ -2,6 +2,7 @@ package changes
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -120,4 +121,13 @@ func TestHolesAreNotSent(t *testing.T) {
 	Equal(t, layer.Len() < 64<<10, true)
 	OK(t, os.WriteFile(unpacked+"/layer", layer.Bytes(), 0o600))
 	sh(t, unpacked, fmt.Sprintf(`tar xf layer; test $(stat -c %%s f) = %d; test "$(tail -c +%d f | head -c 3)" = end`, 30<<30, 20<<30+1))
+}
+
+func TestHeadersHoldWhatUstarCannot(t *testing.T) {
+	var out bytes.Buffer
+	l := layer{out: bufio.NewWriter(&out)}
+	OK(t, l.writeHeader(header{kind: typeFile, name: "f", uid: 1 << 30, gid: 42, size: 9 << 30, modified: unix.Timespec{Sec: -1, Nsec: 5}}))
+	OK(t, l.out.Flush())
+	h := Must(tar.NewReader(&out).Next())
+	Equal(t, fmt.Sprint(h.Uid, h.Gid, h.Size, h.ModTime.UnixNano()), fmt.Sprint(1<<30, 42, 9<<30, -999_999_995))
 }

@@ -110,7 +110,7 @@ func TestChangesOverTheImageGiveTheDisk(t *testing.T) {
 			name, merged := fmt.Sprint(seed, "-", round), t.TempDir()
 			OK(t, layers.AddLayer(t.Context(), name, bytes.NewReader(Must(p.changes())), below...))
 			below = append(below, name)
-			OK(t, layers.RunOver(t.Context(), below, merged, []string{"/bin/cp", "-a", "-t", "."}, nil))
+			OK(t, layers.RunOver(t.Context(), below, merged, []string{"/bin/cp", "-a", "--no-preserve=ownership", "-t", "."}, nil))
 			got, want := describe(merged), describe(disk)
 			for i := range max(len(got), len(want)) {
 				if i >= min(len(got), len(want)) || got[i] != want[i] {

@@ -38,7 +38,8 @@ type Overlayer interface {
 }
 
 // MakeBase makes a new file that is an ext4 file system of DiskBytes, with the layers' merged tree.
-// It is not synced. If there is no room, the error is ENOSPC.
+// Times are in whole seconds, from 1970 to 2038. It is not synced. If there is no room, the error
+// is ENOSPC.
 func (k Kit) MakeBase(ctx context.Context, over Overlayer, layers []string, file string) error {
 	file, err := filepath.Abs(file)
 	if err != nil {
