@@ -10,8 +10,9 @@ export CGO_ENABLED := 0
 GO_BUILD := scripts/go build -trimpath -buildvcs=false -ldflags='-s -w'
 PROGRAMS := cmd/lull/programs
 LINTER := bin/tools/golangci-lint
+TEST_PACKAGES := node:nodejs npm:npm ip:iproute2 /usr/share/zoneinfo/Asia/Tokyo:tzdata ssh:openssh-client rsync:rsync
 
-.PHONY: build run test lint fuzz faults soak bench scale install clean
+.PHONY: build run test test-vm lint fuzz faults soak bench scale install clean
 
 build:
 	$(GO_BUILD) -o $(PROGRAMS)/ ./cmd/lull-host ./cmd/lull-keeper ./cmd/lull-sentry ./cmd/lull-guest
@@ -26,8 +27,14 @@ run: build
 # One package at a time: several measure idle cost, or count the host's processes.
 test: build
 	@scripts/set-up
-	@scripts/install-packages node:nodejs npm:npm ip:iproute2 /usr/share/zoneinfo/Asia/Tokyo:tzdata ssh:openssh-client rsync:rsync
+	@scripts/install-packages $(TEST_PACKAGES)
 	scripts/go test -p 1 -parallel 4 -count=1 -timeout 15m ./...
+
+# The whole conformance suite and the end-to-end tests, on the vm engine, emulated.
+test-vm: build
+	@scripts/set-up
+	@scripts/install-packages $(TEST_PACKAGES)
+	LULL_TEST_ENGINE=vm scripts/go test -p 1 -parallel 2 -count=1 -timeout 0 ./internal/engine/vm/... ./e2e
 
 lint: $(LINTER)
 	PATH="$$(scripts/go env GOROOT)/bin:$$PATH" $(LINTER) run --build-tags soak

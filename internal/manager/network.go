@@ -93,7 +93,7 @@ func (w *wired) plug(ctx context.Context) {
 	w.manager.rewire(w.sandbox)
 	socket, err := w.Ethernet(ctx)
 	if err == nil {
-		err = w.sandbox.network.Plug(socket, false)
+		err = w.sandbox.network.Plug(socket, w.ChecksFrames())
 	}
 	if w.plugged = err == nil; err != nil {
 		slog.Warn("connect a sandbox's network", "sandbox", w.manager.recordOf(w.sandbox).Name, "error", err)

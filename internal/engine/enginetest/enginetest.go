@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -66,13 +67,15 @@ type Sandbox struct {
 	ctx     context.Context
 	open    func() engine.Engine
 	session *link.Session
+	// unwatch comes before the machine is ended on purpose.
+	unwatch context.CancelFunc
 }
 
 // New returns a sandbox that has a disk and no machine.
 func New(t *testing.T, open func() engine.Engine) *Sandbox {
 	// An emulated CPU is slow.
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	s := &Sandbox{T: t, Engine: open(), ctx: ctx, open: open}
+	s := &Sandbox{T: t, Engine: open(), ctx: ctx, open: open, unwatch: func() {}}
 	s.Spec = engine.Spec{ID: "sb_" + rand.Text(), Hostname: "tested", CPUs: 2, MemoryMiB: 512, MaxTasks: 128, Step: func(string) {}}
 	s.ok(s.Engine.NewDisk(ctx, s.Spec.ID, []string{Layer}))
 	t.Cleanup(func() {
@@ -89,7 +92,7 @@ func (s *Sandbox) ok(err error) {
 	s.Helper()
 	if err != nil {
 		console := s.Console()
-		s.Fatalf("%v\nthe console ends:\n%s", err, console[max(0, len(console)-2000):])
+		s.Fatalf("%v\nthe console ends:\n%s", err, console[max(0, len(console)-3000):])
 	}
 }
 
@@ -131,6 +134,13 @@ func (s *Sandbox) run() {
 	conn, err := s.Machine.Link(s.ctx)
 	s.ok(err)
 	s.session.Attach(conn)
+	var watched context.Context
+	watched, s.unwatch = context.WithCancel(s.ctx)
+	go func(session *link.Session, done <-chan struct{}) {
+		if <-done; watched.Err() == nil {
+			session.Close(errors.New("the machine has died"))
+		}
+	}(s.session, s.Machine.Done())
 	setup := &link.Setup{Hostname: s.Spec.Hostname, MaxTasks: s.Spec.MaxTasks}
 	if s.Spec.Workspace != "" {
 		setup.Share = &link.Share{Local: s.Spec.Local}
@@ -155,6 +165,7 @@ func (s *Sandbox) Hibernate() {
 // Kill ends the machine with no warning.
 func (s *Sandbox) Kill() {
 	s.Helper()
+	s.unwatch()
 	s.ok(s.Machine.Kill(context.Background()))
 	s.Machine = nil
 }

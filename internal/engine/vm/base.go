@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"lull/internal/durable"
+	"lull/internal/engine"
 	"lull/internal/engine/keepers"
 	"lull/internal/engine/vm/kit"
 )
@@ -35,7 +36,11 @@ func (e *Engine) withBase(ctx context.Context, k kit.Kit, layers []string, progr
 		progress("make a disk of the image")
 		draft := e.Scratch()
 		defer func() { _ = os.RemoveAll(draft) }()
-		if err := os.Mkdir(draft, 0o700); err != nil {
+		size, err := e.LayerBytes(ctx, layers)
+		if err == nil {
+			err = errors.Join(engine.CheckRoom(e.Root, size), os.Mkdir(draft, 0o700))
+		}
+		if err != nil {
 			return err
 		}
 		if err := errors.Join(keepers.WriteJSON(filepath.Join(draft, layersFile), layers), k.MakeBase(ctx, e.Images, layers, filepath.Join(draft, baseFile))); err != nil {
