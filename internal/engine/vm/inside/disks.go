@@ -73,12 +73,8 @@ func checkDisk(device string) error {
 	if err != nil {
 		return os.NewSyscallError("e2fsck", err)
 	}
-	var status unix.WaitStatus
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		_, err = unix.Wait4(pid, &status, 0, nil)
-	}
 	// Lower codes say that all is mended. With higher ones, a mount may still rescue files.
-	if err != nil || !status.Exited() || status.ExitStatus() > 3 {
+	if status := await(pid); !status.Exited() || status.ExitStatus() > 3 {
 		complain(fmt.Errorf("e2fsck left damage on %s (status %#x)", device, status))
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -64,12 +65,18 @@ func prepare() error {
 	)
 }
 
-// catchReservedSignals gives Go's handler, which does nothing with them, the two that Go leaves to
-// the C library. Linux lets such a signal end even PID 1, if its first thread is handling another.
+// doNothing needs neither a stack nor Go's runtime, and so can handle a signal.
+//
+//go:nosplit
+func doNothing() {}
+
+// catchReservedSignals catches the two that Go leaves to the C library. Linux lets such a signal end
+// even PID 1, if its first thread is handling another. Were they ignored, commands would inherit that.
 func catchReservedSignals() error {
 	const maskSize = 8
 	var action [4]uintptr
 	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGUSR1), 0, uintptr(unsafe.Pointer(&action)), maskSize, 0, 0)
+	action[0] = reflect.ValueOf(doNothing).Pointer()
 	for _, signal := range []uintptr{32, 34} {
 		if errno == 0 {
 			_, _, errno = unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&action)), 0, maskSize, 0, 0)

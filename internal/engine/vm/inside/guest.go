@@ -2,6 +2,7 @@ package inside
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strconv"
 	"sync"
@@ -23,6 +24,7 @@ const (
 
 // guest is the init's hold on the guest program.
 type guest struct {
+	pid           int
 	link, console *os.File
 	// steps has the guest say how each part of Enter went, and wait between them.
 	steps *os.File
@@ -58,7 +60,7 @@ func startGuest() (*guest, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	_, err = syscall.ForkExec(wire.InitPath, []string{guestProgram}, &syscall.ProcAttr{
+	g.pid, err = syscall.ForkExec(wire.InitPath, []string{guestProgram}, &syscall.ProcAttr{
 		Env:   []string{"HOME=/", "GOMAXPROCS=1", enterMark + "=1"},
 		Files: []uintptr{link.Fd(), console.Fd(), console.Fd(), steps.Fd()},
 		Sys: &syscall.SysProcAttr{
@@ -115,7 +117,7 @@ func (g *guest) relay(keeper *wire.Writer) error {
 		n, err := g.link.Read(packet)
 		// What a program wrote comes before the news of its end.
 		if _ = console.Control(drain); err != nil {
-			return errors.New("the sandbox's first process has ended")
+			return fmt.Errorf("the sandbox's first process has ended, with status %#x", await(g.pid))
 		}
 		if err := keeper.Send(wire.Link, packet[:n]); err != nil {
 			return err

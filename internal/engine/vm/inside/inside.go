@@ -27,9 +27,14 @@ type machine struct {
 // IsInit reports whether the kernel started this process.
 func IsInit() bool { return os.Getpid() == 1 && os.Args[0] == wire.InitPath }
 
-// Run serves the keeper. If it returns, the kernel ends.
+// Run serves the keeper for as long as the guest program lives, and then ends the machine.
 func Run() error {
-	defer unix.Sync()
+	complain(serve())
+	unix.Sync()
+	return unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
+}
+
+func serve() error {
 	m := new(machine)
 	err := setUpKernel()
 	if err == nil {
@@ -143,3 +148,11 @@ func (m *machine) start(sandbox *wire.Sandbox) error {
 }
 
 func complain(err error) { fmt.Fprintln(os.Stderr, "lull-init:", err) }
+
+// await returns how a child ended.
+func await(pid int) (status unix.WaitStatus) {
+	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+		_, err = unix.Wait4(pid, &status, 0, nil)
+	}
+	return status
+}
