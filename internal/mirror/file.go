@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -70,15 +69,6 @@ func (p *pass) copyFile(at place, st *unix.Stat_t) error {
 		}
 	}
 	return p.describe(from, to, st)
-}
-
-// Contents fills an empty file, or one that is all holes, with what a file at rest has.
-func Contents(ctx context.Context, from, to *os.File) error {
-	info, err := from.Stat()
-	if err == nil && unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) != nil {
-		err = copyData(ctx, int(from.Fd()), int(to.Fd()), info.Size())
-	}
-	return cmp.Or(context.Cause(ctx), err)
 }
 
 // copyData keeps holes. Its first seek also waits for any write that began before the file's stat.

@@ -23,10 +23,11 @@ type diskCopy struct {
 	// from has the source of each of bothDisks that is not to be blank.
 	from   map[string]disk
 	memory bool
+	files  []*mirror.File // the large ones
 }
 
 // BeginCopy implements engine.Engine.
-func (e *Engine) BeginCopy(_ context.Context, spec engine.CopySpec) (_ engine.Copy, err error) {
+func (e *Engine) BeginCopy(ctx context.Context, spec engine.CopySpec) (_ engine.Copy, err error) {
 	from, layers := map[string]disk{}, spec.Layers
 	for name, id := range map[string]string{control.RootDisk: spec.Root, control.StateDisk: spec.State} {
 		if id == "" {
@@ -37,12 +38,38 @@ func (e *Engine) BeginCopy(_ context.Context, spec engine.CopySpec) (_ engine.Co
 			layers = from[name].Layers
 		}
 	}
-	return e.newCopy(from, newManifest(layers, spec.LimitMiB), spec.Memory)
+	return e.beginCopy(ctx, from, newManifest(layers, spec.LimitMiB), spec.Memory)
 }
 
-func (e *Engine) newCopy(from map[string]disk, manifest diskManifest, memory bool) (*diskCopy, error) {
+func (e *Engine) beginCopy(ctx context.Context, from map[string]disk, manifest diskManifest, memory bool) (engine.Copy, error) {
 	c := &diskCopy{engine: e, disk: disk{e.Scratch(), manifest}, from: from, memory: memory}
-	return c, os.Mkdir(c.dir, 0o700)
+	err := os.Mkdir(c.dir, 0o700)
+	for name, source := range from {
+		if source.has(name) {
+			err = errors.Join(err, os.Link(source.base(name), c.base(name)))
+			c.files = append(c.files, &mirror.File{From: source.changes(name), To: c.changes(name)})
+		}
+	}
+	if memory {
+		// Each machine writes to its RAM file, so no two can share one.
+		c.files = append(c.files, &mirror.File{From: from[control.RootDisk].path(control.RAMFile), To: c.path(control.RAMFile)})
+	}
+	if err == nil {
+		err = c.eachFile(ctx, (*mirror.File).Approach)
+	}
+	if err != nil {
+		c.Discard()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *diskCopy) eachFile(ctx context.Context, do func(*mirror.File, context.Context) error) error {
+	var all errgroup.Group
+	for _, f := range c.files {
+		all.Go(func() error { return do(f, ctx) })
+	}
+	return all.Wait()
 }
 
 func (d disk) id() string { return filepath.Base(d.dir) }
@@ -60,21 +87,13 @@ func (c *diskCopy) Catch(ctx context.Context) error {
 			return err
 		}
 	}
-	var all errgroup.Group
-	for name, source := range c.from {
-		if source.has(name) {
-			all.Go(func() error {
-				return errors.Join(os.Link(source.base(name), c.base(name)), copyFile(ctx, source.changes(name), c.changes(name)))
-			})
-		}
+	if err := c.eachFile(ctx, (*mirror.File).Finish); err != nil || !c.memory {
+		return err
 	}
-	if c.memory {
-		all.Go(func() error { return c.takeMemory(ctx, c.from[control.RootDisk]) })
-	}
-	return all.Wait()
+	return c.takeMemory(ctx, c.from[control.RootDisk])
 }
 
-// takeMemory gives the copy a RAM file of its own, since each machine writes to its file.
+// takeMemory comes once the copy has its source's RAM file.
 func (c *diskCopy) takeMemory(ctx context.Context, source disk) (err error) {
 	e, dir := c.engine, c.path(keepers.MemoryDir)
 	var m memoryManifest
@@ -84,18 +103,13 @@ func (c *diskCopy) takeMemory(ctx context.Context, source disk) (err error) {
 			return fmt.Errorf("its saved memory cannot be used: %w", err)
 		}
 		defer control.CloseFiles(files...)
-		err = os.Mkdir(dir, 0o700)
+		m.RAMWritten, err = writtenAt(c.path(control.RAMFile))
+		err = errors.Join(err, os.Mkdir(dir, 0o700))
 		for i, name := range control.VMFiles {
 			err = errors.Join(err, os.Link(files[i].Name(), filepath.Join(dir, name)))
 		}
 	} else {
-		m, err = e.saveMemory(ctx, source.id(), dir, "")
-	}
-	if err == nil {
-		err = copyFile(ctx, source.path(control.RAMFile), c.path(control.RAMFile))
-	}
-	if err == nil {
-		m.RAMWritten, err = writtenAt(c.path(control.RAMFile))
+		m, err = e.saveMemory(ctx, source.id(), c.disk, dir)
 	}
 	if err != nil {
 		return err
@@ -104,29 +118,12 @@ func (c *diskCopy) takeMemory(ctx context.Context, source disk) (err error) {
 	return keepers.WriteJSON(filepath.Join(dir, keepers.ManifestFile), m)
 }
 
-func copyFile(ctx context.Context, from, to string) error {
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	return errors.Join(fill(ctx, from, target), target.Close())
-}
-
-func fill(ctx context.Context, from string, to *os.File) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer control.CloseFiles(source)
-	return mirror.Contents(ctx, source, to)
-}
-
 func (c *diskCopy) Again(ctx context.Context) (engine.Copy, error) {
-	again, err := c.engine.newCopy(map[string]disk{control.RootDisk: c.disk, control.StateDisk: c.disk}, newManifest(c.Layers, c.LimitMiB), c.memory)
-	if err == nil {
-		err = again.Catch(ctx)
-	}
+	again, err := c.engine.beginCopy(ctx, map[string]disk{control.RootDisk: c.disk, control.StateDisk: c.disk}, newManifest(c.Layers, c.LimitMiB), c.memory)
 	if err != nil {
+		return nil, err
+	}
+	if err := again.Catch(ctx); err != nil {
 		again.Discard()
 		return nil, err
 	}

@@ -32,15 +32,19 @@ func (e *Engine) Boot(ctx context.Context, spec engine.Spec) (engine.Machine, er
 	if err := e.DropMemory(spec.ID); err != nil {
 		return nil, err
 	}
-	origin, err := e.prepare(ctx, spec, d)
-	if err != nil {
-		return nil, err
-	}
-	spec.Step("start the kernel")
 	if err := keepers.IgnoreMissing(os.Rename(d.path(inUseFile), d.path(uncheckedFile))); err != nil {
 		return nil, err
 	}
-	return orNone(e.fastStart(ctx, spec, d, origin))
+	for retried := false; ; retried = true {
+		origin, err := e.prepare(ctx, spec, d)
+		if err != nil {
+			return nil, err
+		}
+		spec.Step("start the kernel")
+		if m, err := e.fastStart(ctx, spec, d, origin); retried || !errors.Is(err, errBadStart) {
+			return orNone(m, err)
+		}
+	}
 }
 
 // Restore implements engine.Engine.

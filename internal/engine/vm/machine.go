@@ -48,15 +48,9 @@ func (*machine) ChecksFrames() bool { return true }
 // Thaw implements engine.Machine. This is the moment at which saved memory is retired: until now
 // neither the RAM file nor the disks have been written to.
 func (m *machine) Thaw(ctx context.Context) error {
-	if !exists(m.path(inUseFile)) {
-		err := os.WriteFile(m.path(inUseFile), nil, 0o600)
-		// Retiring saved memory syncs the folder too.
-		if err == nil && !m.engine.HasMemory(m.ID) {
-			err = durable.SyncDir(m.path(""))
-		}
-		if err != nil {
-			return err
-		}
+	// Without the mark, the journal still mends what a crash leaves. Retiring memory syncs the folder too.
+	if !exists(m.path(inUseFile)) && os.WriteFile(m.path(inUseFile), nil, 0o600) == nil && !m.engine.HasMemory(m.ID) {
+		_ = durable.SyncDir(m.path(""))
 	}
 	if err := m.Machine.Thaw(ctx); err != nil {
 		return err

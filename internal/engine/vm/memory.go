@@ -44,7 +44,7 @@ func (m *machine) Save(ctx context.Context) (err error) {
 	if _, err := m.Call(ctx, control.OpSync); err != nil {
 		return err
 	}
-	manifest, err := e.saveMemory(ctx, m.ID, draft, d.Generation)
+	manifest, err := e.saveMemory(ctx, m.ID, d, draft)
 	if err == nil {
 		err = keepers.WriteJSON(filepath.Join(draft, keepers.ManifestFile), manifest)
 	}
@@ -74,9 +74,9 @@ func syncAll(paths ...string) error {
 	return all.Wait()
 }
 
-// saveMemory brings a settled machine's RAM file up to date, and writes the rest of its state to
-// the new folder dir. It syncs nothing.
-func (e *Engine) saveMemory(ctx context.Context, id, dir, generation string) (m memoryManifest, err error) {
+// saveMemory brings d's RAM file, which is a settled machine's or a copy of it, up to date. It writes
+// the rest of the machine's state to the new folder dir. It syncs nothing.
+func (e *Engine) saveMemory(ctx context.Context, id string, d disk, dir string) (m memoryManifest, err error) {
 	r, err := e.RunOf(id)
 	if err == nil {
 		err = os.Mkdir(dir, 0o700)
@@ -96,7 +96,7 @@ func (e *Engine) saveMemory(ctx context.Context, id, dir, generation string) (m 
 	} else if len(passed) != 2 {
 		return m, errors.New("the keeper gave no memory")
 	}
-	file, err := ram.Open(e.Path(keepers.DisksDir, id, control.RAMFile), os.O_RDWR)
+	file, err := ram.Open(d.path(control.RAMFile), os.O_RDWR)
 	if err != nil {
 		return m, err
 	}
@@ -104,7 +104,7 @@ func (e *Engine) saveMemory(ctx context.Context, id, dir, generation string) (m 
 	if err := file.Update(ctx, ram.Mapping{Pagemap: passed[0], Memory: passed[1], Address: reply.RAMAddress}); err != nil {
 		return m, err
 	}
-	m = memoryManifest{Saved: r.Saved(format, featuresUnder(r.Accel), generation), Files: map[string]keepers.Summary{}, RAMMiB: int(file.Size >> 20), Fresh: reply.Fresh}
+	m = memoryManifest{Saved: r.Saved(format, featuresUnder(r.Accel), d.Generation), Files: map[string]keepers.Summary{}, RAMMiB: int(file.Size >> 20), Fresh: reply.Fresh}
 	for i, name := range control.VMFiles {
 		if m.Files[name], err = keepers.Summarize(files[i]); err != nil {
 			return m, err

@@ -19,6 +19,7 @@ import (
 	"lull/internal/engine/keepers"
 	"lull/internal/engine/vm/kit"
 	"lull/internal/engine/vm/ram"
+	"lull/internal/mirror"
 	"lull/internal/units"
 )
 
@@ -88,11 +89,8 @@ func (e *Engine) ensureStart(ctx context.Context, origin keepers.Origin, progres
 // bootKernel returns a frozen machine that has empty disks.
 func (e *Engine) bootKernel(ctx context.Context, spec engine.Spec, d disk, origin keepers.Origin) (*machine, error) {
 	k, vm := kit.Kit(e.Path(kitsDir, origin.Kit)), &control.VM{Fresh: true, RAMMiB: ramMiB(origin.MemoryMiB)}
-	file, err := ram.Create(d.path(control.RAMFile), int64(vm.RAMMiB)<<20)
-	if err != nil {
-		return nil, err
-	}
-	err = errors.Join(file.Close(), d.begin(control.RootDisk, k.Path(kit.Empty)), d.begin(control.StateDisk, k.Path(kit.Empty)),
+	err := errors.Join(ram.Create(d.path(control.RAMFile), int64(vm.RAMMiB)<<20),
+		d.begin(control.RootDisk, k.Path(kit.Empty)), d.begin(control.StateDisk, k.Path(kit.Empty)),
 		WriteInitrd(d.path(control.InitrdFile), e.Build.Program(build.Guest), k))
 	if err != nil {
 		return nil, err
@@ -136,11 +134,9 @@ func (e *Engine) fastStart(ctx context.Context, spec engine.Spec, d disk, origin
 	_ = os.Chtimes(start.dir, time.Time{}, time.Now())
 	log, _ := os.ReadFile(start.path(consoleFile))
 	_, _ = spec.Console.WriteAt(log, 0)
-	file, err := ram.Create(d.path(control.RAMFile), int64(saved.RAMMiB)<<20)
-	if err != nil {
+	if err := ram.Create(d.path(control.RAMFile), int64(saved.RAMMiB)<<20); err != nil {
 		return nil, err
 	}
-	defer control.CloseFiles(file.File)
 	// QEMU starts meanwhile, and reads no page until the keeper has heard that they are there.
 	filled, tell, err := os.Pipe()
 	if err != nil {
@@ -150,7 +146,7 @@ func (e *Engine) fastStart(ctx context.Context, spec engine.Spec, d disk, origin
 	copied := make(chan error, 1)
 	go func() {
 		defer control.CloseFiles(tell)
-		err := fill(ctx, start.path(control.RAMFile), file.File)
+		err := (&mirror.File{From: start.path(control.RAMFile), To: d.path(control.RAMFile)}).Approach(ctx)
 		if err == nil {
 			_, err = tell.Write([]byte{1})
 		}
@@ -164,11 +160,14 @@ func (e *Engine) fastStart(ctx context.Context, spec engine.Spec, d disk, origin
 	return m, nil
 }
 
-// dropStart has the next boot replace a start that cannot be used.
+var errBadStart = errors.New("the booted kernel that it starts from cannot be used")
+
+// dropStart leaves a start that is damaged to be made again. Its error is no engine.Unrestorable,
+// which would be about the sandbox's own memory.
 func (e *Engine) dropStart(start disk, cause error) error {
 	retired := e.Scratch()
 	_, _ = os.Rename(start.dir, retired), os.RemoveAll(retired)
-	return fmt.Errorf("the booted kernel that it starts from could not be used, and the next start makes another: %v", cause) //nolint:errorlint // It is no saved memory of the sandbox's.
+	return fmt.Errorf("%w: %s", errBadStart, cause.Error())
 }
 
 // sweepStarts keeps the starts of this build and kit that were used last.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -156,6 +157,10 @@ func TestQEMUIsConfined(t *testing.T) {
 			}
 		}
 	}
+	for _, sig := range control.ShutdownSignals {
+		testkit.OK(t, unix.Kill(testkit.Must(strconv.Atoi(filepath.Base(qemu))), sig.(unix.Signal)))
+	}
+	testkit.Equal(t, s.Sh("echo alive"), "alive")
 	var names []string
 	for _, entry := range testkit.Must(os.ReadDir(qemu + "/root")) {
 		names = append(names, entry.Name())

@@ -21,7 +21,9 @@ type machine struct {
 	disks   map[string]string // each one's device, by its serial
 	mounted bool
 	limit   int64 // of the disks, in blocks
-	share   atomic.Pointer[share]
+	// ahead counts the times in a row that the clock has seemed fast.
+	ahead int
+	share atomic.Pointer[share]
 }
 
 // IsInit reports whether the kernel started this process.
@@ -104,6 +106,8 @@ func (m *machine) carryOut(order wire.Order) error {
 		return errors.Join(setUpNetwork(order.Network), m.guest.await())
 	case wire.Run:
 		return m.run(order)
+	case wire.Clock:
+		return m.correctClock(order.Time)
 	case wire.Freeze:
 		return m.guest.freeze(true)
 	case wire.Sync:

@@ -64,6 +64,9 @@ func setUpKernel() error {
 		mounting("", "/", "", unix.MS_REC|unix.MS_SHARED, ""),
 		// Memory is a limit on what is used, as on gVisor.
 		writing("/proc/sys/vm/overcommit_memory", "1"),
+		// A crash loses what has not reached the disk.
+		writing("/proc/sys/vm/dirty_expire_centisecs", "300"),
+		writing("/proc/sys/vm/dirty_writeback_centisecs", "200"),
 		writing("/proc/sys/vm/oom_dump_tasks", "0"),
 		writing("/proc/sys/fs/inotify/max_user_watches", "524288"),
 		writing("/proc/sys/net/ipv4/ping_group_range", "0 2147483647"),
@@ -105,21 +108,4 @@ func openPort() (*os.File, error) {
 		}
 	}
 	return nil, os.NewSyscallError("inotify", err)
-}
-
-// catchUp gives a kernel that has stood still, and may have copies, the time and randomness of its own.
-func catchUp(order wire.Order) error {
-	now := unix.NsecToTimespec(order.Time)
-	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
-		return os.NewSyscallError("set the clock", err)
-	}
-	random, err := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return os.NewSyscallError("reseed", err)
-	}
-	defer func() { _ = unix.Close(random) }()
-	if _, err = unix.Write(random, order.Seed); err == nil {
-		err = unix.IoctlSetInt(random, unix.RNDRESEEDCRNG, 0)
-	}
-	return os.NewSyscallError("reseed", err)
 }

@@ -48,7 +48,7 @@ type keeper struct {
 // Run serves one sandbox. Until that is attached it ends if the host does; after that it ends
 // only with QEMU.
 func Run() error {
-	// QEMU inherits these.
+	// QEMU inherits the last, so that a file at its limit only fails a write.
 	signal.Ignore(append(control.ShutdownSignals, unix.SIGXFSZ)...)
 	host, k := control.Inherited(), &keeper{frozen: true, settled: true}
 	var req control.Request
@@ -68,6 +68,7 @@ func Run() error {
 	// If the host has died, the next may already have found the lock and adopted this keeper.
 	_ = host.Answer(control.Reply{}, nil)
 	_ = host.Close()
+	go k.keepTime()
 	go keeping.Serve(listener, k.handle)
 	<-k.qemu.ended
 	return nil

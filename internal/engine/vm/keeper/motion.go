@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -110,4 +111,17 @@ func (k *keeper) export(files []*os.File) error {
 		return err
 	}
 	return k.guest.ask(order, math.MaxInt64)
+}
+
+// keepTime tells a running guest the time now and then. Its clock knows nothing of the host's
+// being adjusted, or suspended.
+func (k *keeper) keepTime() {
+	for range time.Tick(30 * time.Second) {
+		if k.busy.TryLock() {
+			if !k.frozen {
+				k.guest.tell(wire.Order{Verb: wire.Clock})
+			}
+			k.busy.Unlock()
+		}
+	}
 }

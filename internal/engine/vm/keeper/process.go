@@ -99,6 +99,15 @@ func (q *qemu) spawn(argv []string, files []uintptr) (pidfd int, err error) {
 	if err := unix.Capset(header, &sets[0]); err != nil {
 		return -1, err
 	}
+	// QEMU would catch these and quit, even were they ignored.
+	var blocked, before unix.Sigset_t
+	for _, sig := range control.ShutdownSignals {
+		blocked.Val[0] |= 1 << (sig.(unix.Signal) - 1)
+	}
+	if err := unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &before); err != nil {
+		return -1, err
+	}
+	defer func() { _ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil) }()
 	q.pid, err = syscall.ForkExec(kit.QEMU, argv, &syscall.ProcAttr{Files: files, Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, PidFD: &pidfd}})
 	return pidfd, err
 }

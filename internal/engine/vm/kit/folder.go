@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,6 +16,8 @@ import (
 
 // currentLink, in a folder of kits, leads to the one that new machines use.
 const currentLink = "current"
+
+const staleAfter = 90 * 24 * time.Hour
 
 // Current returns the kit in dir that new machines use.
 func Current(dir string) (Kit, bool) {
@@ -79,6 +82,11 @@ func Check(dir string) api.Check {
 	check := api.Check{Name: "vm kit", Status: api.CheckOK, Detail: "the first start on the vm engine fetches QEMU and Linux from Debian " + suite}
 	if k, ok := Current(dir); ok {
 		check.Detail = k.About() + " (kit " + k.ID() + ")"
+		link := filepath.Join(dir, currentLink)
+		if info, err := os.Lstat(link); err == nil && time.Since(info.ModTime()) > staleAfter {
+			check.Status, check.Detail = api.CheckWarning, check.Detail+", fetched on "+info.ModTime().Format(time.DateOnly)+", may lack security fixes"
+			check.Fix = "to have the next start fetch the newest, remove the link " + link
+		}
 	} else if lack := findLack(); lack != nil {
 		check.Status, check.Detail, check.Fix = api.CheckWarning, lack.Message, lack.Hint
 	}

@@ -32,15 +32,12 @@ type File struct {
 func fileSize(size int64) int64 { return size + size/pageSize*sumSize }
 
 // Create makes the file of a memory that is all zeros.
-func Create(path string, size int64) (File, error) {
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+func Create(path string, size int64) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return File{}, err
+		return err
 	}
-	if err := f.Truncate(fileSize(size)); err != nil {
-		return File{}, errors.Join(err, f.Close(), os.Remove(path))
-	}
-	return File{f, size}, nil
+	return errors.Join(f.Truncate(fileSize(size)), f.Close())
 }
 
 // Open opens one with flags.

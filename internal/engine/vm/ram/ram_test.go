@@ -17,6 +17,14 @@ import (
 
 const size = 8 << 20
 
+func create(t *testing.T) File {
+	path := filepath.Join(t.TempDir(), "ram")
+	OK(t, Create(path, size))
+	f := Must(Open(path, os.O_RDWR))
+	t.Cleanup(func() { _ = f.Close() })
+	return f
+}
+
 // mapped maps f as QEMU does, in this process.
 func mapped(t *testing.T, f File) ([]byte, Mapping) {
 	memory := Must(unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE))
@@ -42,7 +50,7 @@ func (c *counted) ReadAt(p []byte, offset int64) (int, error) {
 func TestTheFileFollowsAnyWritesFreesAndFailures(t *testing.T) {
 	for seed := range uint64(8) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		f, want := Must(Create(filepath.Join(t.TempDir(), "ram"), size)), make([]byte, size)
+		f, want := create(t), make([]byte, size)
 		memory, m := mapped(t, f)
 		for range 60 {
 			start := random.IntN(size)
@@ -69,20 +77,15 @@ func TestTheFileFollowsAnyWritesFreesAndFailures(t *testing.T) {
 			}
 			Equal(t, bytes.Equal(memory, want), true)
 		}
-		OK(t, f.Close())
 	}
 }
 
 func TestOnlyChangedPagesAreCopiedAndDamageShows(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "ram")
-	f := Must(Create(path, size))
+	f := create(t)
 	memory, m := mapped(t, f)
 	copy(memory, bytes.Repeat([]byte("full"), size/4))
 	OK(t, f.Update(t.Context(), m))
-	OK(t, f.Close())
 
-	f = Must(Open(path, os.O_RDWR))
-	defer func() { _ = f.Close() }()
 	memory, m = mapped(t, f)
 	Equal(t, bytes.Count(memory, []byte("full")), size/4)
 	memory[0], memory[size-1] = 1, 1

@@ -11,6 +11,8 @@ const (
 	Greet Verb = "greet"
 	// Run lets the sandbox's programs run, and ends any hold. The first mounts the disks.
 	Run Verb = "run"
+	// Clock only brings the time.
+	Clock Verb = "clock"
 	// Freeze stops the sandbox's programs. The kernel and the init go on.
 	Freeze Verb = "freeze"
 	// Sync writes out all that frozen programs have changed. After its answer the init sends
@@ -29,8 +31,9 @@ type Order struct {
 	Serial uint64 `json:"serial"`
 	// Network comes with Greet.
 	Network *Network `json:"network,omitempty"`
-	// Time, in Unix nanoseconds, and Seed come with Run.
-	Time    int64    `json:"time,omitempty"`
+	// Time is when it was sent, in Unix nanoseconds.
+	Time int64 `json:"time"`
+	// Seed and Sandbox come with Run.
 	Seed    []byte   `json:"seed,omitempty"`
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
 }
