@@ -40,7 +40,7 @@ func (w *world) buildApp(args ...string) (ran string) {
 func (w *world) assertNoBuilders() {
 	w.Helper()
 	w.eventually("the builder is cleared away", func() bool {
-		return w.onHost("find store/{gvisor/{disks,runs,trash},consoles,network,processes} -mindepth 1 2>/dev/null || true") == "" && len(w.processes()) <= 1
+		return w.onHost("find store/{*/{disks,runs,trash},consoles,network,processes} -mindepth 1 2>/dev/null || true") == "" && len(w.processes()) <= 1
 	})
 	Equal(w, w.lull("ls", "--all", "--json"), "[]")
 }
@@ -243,6 +243,7 @@ func TestAPlainUserBuildsFromScratch(t *testing.T) {
 	}
 	OK(t, os.Chown(w.dir, uid, uid))
 	w.user = &syscall.Credential{Uid: uid, Gid: uid}
+	w.adopt(subject)
 	w.dockerfile("FROM scratch\nCOPY --chown=7 --chmod=700 lull /bin/\nUSER 7\nRUN [\"lull\", \"--version\"]")
 	w.onHost("cp " + program + " app; mkdir -m 0 app/closed")
 	w.refused(1, words("image build app --as app"), "closed/: permission denied", ".dockerignore")
@@ -252,5 +253,5 @@ func TestAPlainUserBuildsFromScratch(t *testing.T) {
 	files := decode[[]api.File](w, "files", "a", "/bin")
 	Equal(t, fmt.Sprint(files[0].UID, files[0].GID, " ", files[0].Mode), "7 7 0700")
 	w.lull("rm", "a", "--force")
-	Equal(t, w.onHost("find store/gvisor/{disks,trash} -mindepth 1"), "")
+	Equal(t, w.onHost("find store/*/{disks,trash} -mindepth 1"), "")
 }

@@ -18,7 +18,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 	w.lull("create", "taken")
 	w.onHost("mkdir .ssh; touch file; ln -s /etc link; ln -s nowhere dangling")
 	snapshot := func() string {
-		return w.lull("ls", "--all") + w.lull("history", "taken") + w.lull("config", "ls") + w.onHost("find . -path ./store -prune -o -print; ls store/gvisor/disks")
+		return w.lull("ls", "--all") + w.lull("history", "taken") + w.lull("config", "ls") + w.onHost("find . -path ./store -prune -o -print; ls store/*/disks")
 	}
 	before := snapshot()
 	for _, name := range []string{"Upper", "a_b", "a/b", "..", "é", strings.Repeat("a", 41), "a\x1b[2J"} {
@@ -137,14 +137,18 @@ func TestAliasesAndDown(t *testing.T) {
 
 func TestSetSaysWhenItApplies(t *testing.T) {
 	w := running(t)
-	const limits = `echo $(hostname) $(nproc) $(free -m | awk '/^Mem/ {print $2}')`
+	has := func(cpus, mib int) {
+		t.Helper()
+		Equal(t, w.sh("b", "hostname"), "b")
+		w.sees("b", cpus, mib)
+	}
 	Equal(t, w.lull("set", "a", "--name", "b", "--cpus", "1", "--memory", "1.5 GB"), "cpus 1: applies at the next start\nmemory 1.5 GiB: applies at the next start\nname b: applies now")
 	w.refused(1, words("inspect a"), "no sandbox")
-	Equal(t, w.sh("b", limits), "b 2 1024")
+	has(2, 1024)
 	w.lull("host", "stop")
-	Equal(t, w.sh("b", limits), "b 2 1024")
+	has(2, 1024)
 	w.lull("restart", "b")
-	Equal(t, w.sh("b", limits), "b 1 1536")
+	has(1, 1536)
 	w.lull("create", "c")
 	w.refused(1, words("set c --name b"), "already a sandbox")
 }

@@ -32,7 +32,7 @@ func (w *world) staysOff(name, reason string) {
 }
 
 func TestLastingProcessesComeBackAfterAPowerCut(t *testing.T) {
-	r := newRig(t, "300M")
+	r := newRig(t, 300)
 	r.hostPID()
 	for name, policy := range map[string]string{
 		"always": "always", "unless": "unless-stopped", "plain": "on-failure", "killed": "unless-stopped", "paused": "always", "stopped": "always", "asleep": "always",
@@ -63,11 +63,11 @@ func TestCrashLoopEnds(t *testing.T) {
 	w := newWorld(t)
 	w.withLasting("a", "always")
 	for n := 2; n <= lifecycle.MaxCrashes; n++ {
-		w.kill(w.only("lull-sentry"))
+		w.kill(w.only(subject.kernel))
 		w.awaitStarts("a", n)
 		w.is("a", api.Running, lifecycle.ReasonRestartPolicy)
 	}
-	w.kill(w.only("lull-sentry"))
+	w.kill(w.only(subject.kernel))
 	w.lull("wait", "a", "--state", "stopped")
 	for range 2 {
 		w.staysOff("a", api.ReasonVMCrashed)
@@ -76,13 +76,14 @@ func TestCrashLoopEnds(t *testing.T) {
 	}
 	w.lull("start", "a")
 	w.awaitStarts("a", lifecycle.MaxCrashes+1)
-	w.kill(w.only("lull-sentry"))
+	w.kill(w.only(subject.kernel))
 	w.awaitStarts("a", lifecycle.MaxCrashes+2)
 }
 
 func TestADiskThatMountsReadOnlyRunsNothing(t *testing.T) {
-	w := onOwnFileSystem(t, "truncate -s 160M disk; mkfs.ext4 -q disk")
-	work := "store/gvisor/disks/" + decode[api.Sandbox](w, "create", "a").ID + "/work"
+	w := onOwnFileSystem(t, 160, "mkfs.ext4 -q")
+	// Only gVisor's disks are mounted by the host.
+	work := "store/gvisor/disks/" + decode[api.Sandbox](w, "create", "a", "--engine", "gvisor").ID + "/work"
 	intact := w.startMarker("a")
 	w.lull("hibernate", "a")
 	w.onHost("chattr +i " + work)

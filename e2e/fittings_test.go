@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/pem"
+	"fmt"
 	"os"
 	"testing"
 
@@ -40,12 +41,12 @@ func TestRandomnessIsFreshAtEachWake(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a", "--start")
 	w.lull("host", "stop")
-	w.onHost("cp -a store/gvisor/disks/*/memory saved")
+	w.onHost(fmt.Sprintf("mkdir saved; cd %s; cp -a %s ../../../../saved", inStore("disks/*"), subject.moment))
 	seen := map[string]bool{}
 	for range 3 {
 		seen[w.sh("a", "od -An -N16 -tx1 /dev/urandom")] = true
 		w.lull("host", "stop")
-		w.onHost("cd store/gvisor/disks/*; rm -r memory; cp -a ../../../../saved memory")
+		w.onHost(fmt.Sprintf("cd %s; rm -r %s; cp -a ../../../../saved/* .", inStore("disks/*"), subject.moment))
 	}
 	Equal(t, len(seen), 3)
 }

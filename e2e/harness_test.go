@@ -66,7 +66,11 @@ func prepare() error {
 	if err := errors.Join(os.Chmod(scratch, 0o755), os.WriteFile(program, Must(os.ReadFile(built)), 0o755)); err != nil {
 		return err
 	}
-	bake := exec.Command("sh", "-ec", `"$0" image bake lab; "$0" host stop`, program)
+	firstUse, err := prepareTemplate()
+	if err != nil {
+		return err
+	}
+	bake := exec.Command("sh", "-ec", `trap '"$0" host stop' EXIT; "$0" image bake lab; `+firstUse, program)
 	bake.Env = append(os.Environ(), "HOME="+scratch, "LULL_HOME="+template, "PATH="+standInBootstrapper(scratch, "")+":"+os.Getenv("PATH"))
 	if output, err := bake.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
@@ -98,7 +102,7 @@ type world struct {
 
 // emptyWorld has no store yet. At the end, nothing of it may be left running.
 func emptyWorld(t *testing.T) *world {
-	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), patient(4*time.Minute))
 	w := &world{T: t, ctx: ctx, program: program, dir: Must(os.MkdirTemp(scratch, "user-"))}
 	w.home = filepath.Join(w.dir, "store")
 	w.env = []string{"HOME=" + w.dir, "LULL_HOME=" + w.home, "LULL_HOST_IDLE=", "LULL_HOST="}
@@ -138,6 +142,7 @@ func (w *world) copyTemplate() {
 		OK(w, os.Symlink(filepath.Join(template, shared), filepath.Join(w.home, shared)))
 	}
 	OK(w, os.WriteFile(filepath.Join(w.home, "lull.db"), Must(os.ReadFile(filepath.Join(template, "lull.db"))), 0o600))
+	w.sharePrepared()
 	w.lull("host", "start")
 }
 
@@ -253,7 +258,7 @@ func (w *world) processes() (found []process) {
 		pid, err := strconv.Atoi(entry.Name())
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
 		name, rest, _ := strings.Cut(string(stat), ") ")
-		if _, name, _ = strings.Cut(name, "("); err != nil || !strings.HasPrefix(name, "lull-") || rest[0] == 'Z' {
+		if _, name, _ = strings.Cut(name, "("); err != nil || !strings.HasPrefix(name, "lull-") && name != engines["vm"].kernel || rest[0] == 'Z' {
 			continue
 		}
 		all[pid], parents[pid] = process{pid, name}, Must(strconv.Atoi(strings.Fields(rest)[1]))
@@ -287,7 +292,7 @@ func (w *world) only(name string) (pid int) {
 
 func (w *world) eventually(what string, holds func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(patient(20 * time.Second)); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.Fatal("timed out waiting until", what)
 		}

@@ -26,7 +26,7 @@ func TestASilentGuestShowsAndIsRepaired(t *testing.T) {
 	w.lull("repair", "a")
 	echoes("after a needless repair")
 
-	OK(t, syscall.Kill(w.only("lull-sentry"), syscall.SIGSTOP))
+	OK(t, syscall.Kill(w.only(subject.kernel), syscall.SIGSTOP))
 	w.awaitHealth("a", api.Unresponsive)
 	Contains(t, w.lull("ls"), "running (unresponsive)")
 	w.refused(125, words("exec a true"), "did not answer", "lull repair a")

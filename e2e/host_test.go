@@ -98,6 +98,7 @@ func TestHostStopAndSIGTERMHibernateEverything(t *testing.T) {
 
 func TestImageIsBakedOnceAndOutlivesItsWatchers(t *testing.T) {
 	w := emptyWorld(t)
+	w.adopt(subject)
 	w.onHost("mkfifo gate")
 	gated := fmt.Sprintf("cd '%s'; echo >> bakes; echo 'I: waiting at the gate...' >&2; read verdict < gate; [ $verdict = pass ] || { echo 'E: no mirror' >&2; exit 1; }", w.dir)
 	w.env = append(w.env, "PATH="+standInBootstrapper(w.dir, gated)+":"+os.Getenv("PATH"))
@@ -154,6 +155,7 @@ func TestPlainUser(t *testing.T) {
 		OK(t, os.WriteFile(path, []byte("plain:4000000:65536\n"), 0o644))
 	}
 
+	w.adopt(subject)
 	// The real mmdebstrap makes this image.
 	w.lull("new", "--name", "a")
 	Equal(t, w.sh("a", `useradd -m -u 1000 me; install -d -o _apt -g nogroup -m 700 /d; touch /d/f; su me -c 'touch ~/f'; echo x > shared; stat -c %U:%G /d /home/me/f /etc/shadow | xargs`), "_apt:nogroup me:me root:shadow")
@@ -177,7 +179,7 @@ func TestPlainUser(t *testing.T) {
 	w.lull("reset", "a", "-y")
 	w.sh("a", "test ! -e /d; install -d -o _apt -m 700 /d; touch /d/f")
 	w.lull("rm", "a", "-y")
-	Equal(t, w.onHost("find store/gvisor/disks -mindepth 1"), "")
+	Equal(t, w.onHost("find store/*/disks -mindepth 1"), "")
 }
 
 func TestFilesInASharedFolderAreItsOwners(t *testing.T) {
@@ -199,7 +201,7 @@ func TestHTTPAPI(t *testing.T) {
 		status     int
 		holds      string
 	}{
-		{"POST /v1/sandboxes", `{"name": "a", "image": "lab", "engine": "gvisor", "memory_mib": 256}`, 201, `"state":"running"`},
+		{"POST /v1/sandboxes", `{"name": "a", "image": "lab", "engine": "` + subject.name + `", "memory_mib": 256}`, 201, `"state":"running"`},
 		{"POST /v1/sandboxes", ``, 201, `"name":"lab-sandbox"`},
 		{"POST /v1/sandboxes", `{"name": "a"}`, 409, `"code":"exists"`},
 		{"POST /v1/sandboxes", `{"title": "b"}`, 400, `title`},

@@ -41,6 +41,7 @@ func imageWorld(t *testing.T) *world {
 	w := emptyWorld(t)
 	OK(t, os.Mkdir(w.home, 0o700))
 	OK(t, os.Symlink(filepath.Join(template, "builds"), filepath.Join(w.home, "builds")))
+	w.adopt(subject)
 	return w
 }
 

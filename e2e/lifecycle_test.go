@@ -149,7 +149,7 @@ func TestResetAndRemoveSpareTheWorkspace(t *testing.T) {
 
 	w.lull("rm", "a", "--yes")
 	w.is("a", api.Deleted, "user_remove")
-	Equal(t, w.onHost("cat deep/project/file; find store/gvisor/disks store/consoles -mindepth 1"), "mine")
+	Equal(t, w.onHost("cat deep/project/file; find store/*/disks store/consoles -mindepth 1"), "mine")
 	Contains(t, w.lull("history", "a"), "user_reset", "deleting")
 	w.refused(1, words("start a"), "it is deleted", "lull repair a")
 
@@ -200,7 +200,7 @@ func TestMainCommandEndsTheRun(t *testing.T) {
 func TestCrashIsNotAnEnd(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a")
-	for _, victim := range []string{"lull-sentry", "lull-keeper"} {
+	for _, victim := range []string{subject.kernel, "lull-keeper"} {
 		w.sh("a", "echo "+victim+" >> /kept")
 		inFlight := Must(w.api.Start(w.ctx, "a", api.StreamRequest{ExecRequest: api.ExecRequest{Argv: words("sleep 600")}}))
 		w.kill(w.only(victim))
@@ -209,7 +209,7 @@ func TestCrashIsNotAnEnd(t *testing.T) {
 		w.lull("wait", "a", "--state", "stopped")
 		Contains(t, w.lull("ls"), "stopped (vm_crashed)")
 	}
-	Equal(t, w.sh("a", "xargs </kept"), "lull-sentry lull-keeper")
+	Equal(t, w.sh("a", "xargs </kept"), subject.kernel+" lull-keeper")
 
 	intact := w.startMarker("a")
 	w.lull("sleep", "a")
@@ -219,7 +219,7 @@ func TestCrashIsNotAnEnd(t *testing.T) {
 }
 
 func TestFullDiskFailsTheSaveAndNothingElse(t *testing.T) {
-	w := onOwnFileSystem(t, "truncate -s 160M disk; mkfs.ext4 -q -m 0 disk")
+	w := onOwnFileSystem(t, 160, "mkfs.ext4 -q -m 0")
 	w.lull("create", "a", "--start")
 	w.lull("create", "spare", "--start")
 	intact := w.startMarker("a")
@@ -278,7 +278,7 @@ func TestIdleSandboxIsCheap(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		_, after := w.cost()
 		t.Logf("after %s: %.1f MiB, and %v of CPU in 2 s", verb, float64(memory)/(1<<20), after-before)
-		if memory > 25<<20 || after-before > 8*time.Millisecond {
+		if memory > subject.idleMiB<<20 || after-before > subject.idleCPU {
 			t.Fail()
 		}
 	}
@@ -302,7 +302,7 @@ func (w *world) cost() (bytes int64, cpu time.Duration) {
 		}
 	}
 	seen := map[uint64]bool{}
-	for _, fd := range Must(filepath.Glob(fmt.Sprint("/proc/", w.only("lull-sentry"), "/fd/*"))) {
+	for _, fd := range Must(filepath.Glob(fmt.Sprint("/proc/", w.only(subject.kernel), "/fd/*"))) {
 		var st syscall.Stat_t
 		if target, _ := os.Readlink(fd); strings.HasPrefix(target, "/memfd:") && syscall.Stat(fd, &st) == nil && !seen[st.Ino] {
 			seen[st.Ino], bytes = true, bytes+st.Blocks*512

@@ -24,7 +24,7 @@ func TestGreedyProgramDiesAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			Equal(t, decode[api.Sandbox](w, "create", "a", "--memory", "128M", "--cpus", "1", "--start").Limits.Memory, true)
-			Equal(t, w.sh("a", `nproc; free -m | awk '/^Mem/ {print $2}'`), "1\n128")
+			w.sees("a", 1, 128)
 			intact := w.startMarker("a")
 			for range 2 {
 				Equal(t, w.try("exec", "a", "python3", "-c", gibibyte).code, 137)
@@ -40,7 +40,7 @@ func TestCgroupIsTheLastResort(t *testing.T) {
 	w := newWorld(t)
 	s := decode[api.Sandbox](w, "create", "a", "--memory", "2G", "--start")
 	var run struct{ Cgroup cgroup.Group }
-	OK(t, json.Unmarshal(Must(os.ReadFile(filepath.Join(w.home, "gvisor", "runs", s.ID))), &run))
+	OK(t, json.Unmarshal(Must(os.ReadFile(filepath.Join(w.home, subject.name, "runs", s.ID))), &run))
 	Need(t, run.Cgroup.Dirs[cgroup.Memory] != "", "a cgroup")
 	w.sh("a", "echo kept > /file")
 	// The sandbox's kernel does not know of this limit.
@@ -181,13 +181,13 @@ func TestFailedEvictionIsNotRepeated(t *testing.T) {
 	intact := w.startMarker("a")
 	w.lull("pause", "a")
 	// A save is drafted there.
-	w.onHost("mv store/gvisor/trash away; touch store/gvisor/trash")
+	w.onHost(fmt.Sprintf("mv %s away; touch %[1]s", inStore("trash")))
 	w.lull("config", "set", "host.memory_reserve", "1000T")
 	failures := func() int { return strings.Count(w.lull("history", "a"), "hibernate_failed") }
 	w.eventually("the save fails", func() bool { return failures() > 0 })
 	time.Sleep(1500 * time.Millisecond)
 	Equal(t, failures(), 1)
 	w.lull("config", "set", "host.memory_reserve", "off")
-	w.onHost("rm store/gvisor/trash; mv away store/gvisor/trash")
+	w.onHost(fmt.Sprintf("rm %s; mv away %[1]s", inStore("trash")))
 	intact()
 }

@@ -96,7 +96,7 @@ func TestOverlappingVerbsFitOneOrder(t *testing.T) {
 
 // stall starts verb against a kernel that answers nothing, and returns its result to come.
 func (w *world) stall(verb api.Verb, via api.State) <-chan error {
-	OK(w, syscall.Kill(w.only("lull-sentry"), syscall.SIGSTOP))
+	OK(w, syscall.Kill(w.only(subject.kernel), syscall.SIGSTOP))
 	return w.begin(verb, via)
 }
 
@@ -126,7 +126,7 @@ func TestEqualRequestsJoin(t *testing.T) {
 	OK(t, second.Start())
 	// Nothing shows that a request has joined, so it is given time to arrive.
 	time.Sleep(time.Second)
-	OK(t, syscall.Kill(w.only("lull-sentry"), syscall.SIGCONT))
+	OK(t, syscall.Kill(w.only(subject.kernel), syscall.SIGCONT))
 	OK(t, <-first)
 	OK(t, second.Wait())
 	Equal(t, len(Must(w.api.Boots(w.ctx, "a"))), 2)

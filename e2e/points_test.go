@@ -22,7 +22,7 @@ func (w *world) points(name string) string {
 
 // leftovers lists what the store holds for disks, points and their logs.
 func (w *world) leftovers() string {
-	return w.onHost("cd store; mkdir -p processes baselines; find gvisor/disks processes baselines -mindepth 1 -maxdepth 1")
+	return w.onHost("cd store; mkdir -p processes baselines; find */disks processes baselines -mindepth 1 -maxdepth 1")
 }
 
 func TestPointsUndoAndAreUndone(t *testing.T) {
@@ -145,24 +145,25 @@ func TestAKilledHostLosesNoDiskToAPointOrARevert(t *testing.T) {
 			w.lull("point", "revert", "a", points[len(points)-1])
 			Equal(t, w.sh("a", "cat /file"), mark)
 		}
-		Equal(t, w.onHost("ls store/gvisor/disks | wc -l"), fmt.Sprint(1+len(words(w.points("a")))))
+		Equal(t, w.onHost("ls "+inStore("disks")+" | wc -l"), fmt.Sprint(1+len(words(w.points("a")))))
 	}
 }
 
-// onOwnFileSystem returns a world whose store is on a file system that mkfs makes in "disk".
-func onOwnFileSystem(t *testing.T, mkfs string) (w *world) {
+// onOwnFileSystem returns a world whose store is on a file system that mkfs makes in "disk". That
+// has mib beside what the engine needs.
+func onOwnFileSystem(t *testing.T, mib int, mkfs string) (w *world) {
 	needRoot(t)
 	// Registered first, so that it runs once the world has cleared up.
 	t.Cleanup(func() { _ = syscall.Unmount(w.home, syscall.MNT_DETACH) })
 	w = emptyWorld(t)
-	w.onHost(mkfs + "; mkdir store; mount -o loop disk store")
+	w.onHost(fmt.Sprintf("truncate -s %dM disk; %s disk; mkdir store; mount -o loop disk store", mib+subject.storeMiB, mkfs))
 	w.copyTemplate()
 	return w
 }
 
 func TestCopiesShareBlocksWhereTheyCanAndFailCleanlyWhereThereIsNoRoom(t *testing.T) {
 	const data = "head -c 150M /dev/urandom > /data; "
-	w := onOwnFileSystem(t, "truncate -s 320M disk; mkfs.xfs -q disk")
+	w := onOwnFileSystem(t, 320, "mkfs.xfs -q")
 	w.lull("create", "a", "--start")
 	sum := w.sh("a", data+"md5sum < /data")
 	w.lull("point", "take", "a")
@@ -170,7 +171,7 @@ func TestCopiesShareBlocksWhereTheyCanAndFailCleanlyWhereThereIsNoRoom(t *testin
 	w.sh("f-1", "echo changed | dd of=/data conv=notrunc status=none")
 	Equal(t, w.sh("f-2", "md5sum < /data")+w.sh("a", "md5sum < /data"), sum+sum)
 
-	w = onOwnFileSystem(t, "truncate -s 260M disk; mkfs.ext4 -q -m 0 disk")
+	w = onOwnFileSystem(t, 260, "mkfs.ext4 -q -m 0")
 	w.lull("create", "a", "--start")
 	intact := w.startMarker("a")
 	w.sh("a", data+"sync")
@@ -178,7 +179,7 @@ func TestCopiesShareBlocksWhereTheyCanAndFailCleanlyWhereThereIsNoRoom(t *testin
 		w.refused(1, words(command), "free some space")
 		intact()
 	}
-	Equal(t, w.points("a")+fmt.Sprint(len(Must(w.api.List(w.ctx, true))))+w.onHost("ls store/gvisor/trash"), "1")
+	Equal(t, w.points("a")+fmt.Sprint(len(Must(w.api.List(w.ctx, true))))+w.onHost("find store/*/trash -mindepth 1"), "1")
 	// A reset's own point takes no more room.
 	w.lull("reset", "a", "-y")
 	Equal(t, w.points("a"), "before-reset-1")

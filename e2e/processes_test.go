@@ -183,17 +183,17 @@ func TestLogsCannotDriveTheTerminal(t *testing.T) {
 
 func TestDownWaitsForYoungPrograms(t *testing.T) {
 	w := newWorld(t)
-	w.lull("create", "a", "--start")
+	w.lull("create", "a", "--workspace", "shared", "--start")
 	// What it would do a second and a half from now shows whether it had its time.
 	young := func(file string) { w.sh("a", "(sleep 1.5; touch "+file+"; exec sleep 999) >/dev/null 2>&1 &") }
-	young("/tmp/down")
+	young("down")
 	began := time.Now()
 	w.lull("down", "a")
 	if took := time.Since(began); took < 2*time.Second {
 		t.Fatal("down took only", took)
 	}
-	Equal(t, w.onHost("find store/gvisor/disks -path '*/tmp/down' | wc -l"), "1")
-	young("/tmp/hibernate")
+	Equal(t, w.onHost("ls shared"), "down")
+	young("hibernate")
 	w.lull("hibernate", "a")
-	Equal(t, w.onHost("find store/gvisor/disks -path '*/tmp/hibernate' | wc -l"), "0")
+	Equal(t, w.onHost("ls shared"), "down")
 }

@@ -38,7 +38,7 @@ type rig struct {
 	unpowered []cgroup.Group
 }
 
-func newRig(t *testing.T, size string) *rig {
+func newRig(t *testing.T, mib int) *rig {
 	r := new(rig)
 	// On cgroup v2 all hosts share a parent, wherever they run.
 	if parent := cgroup.Parent()(); !parent.V2 {
@@ -46,7 +46,7 @@ func newRig(t *testing.T, size string) *rig {
 		t.Cleanup(func() { _ = r.group.Remove() })
 		OK(t, r.group.Make())
 	}
-	r.world = onOwnFileSystem(t, "truncate -s "+size+" disk; mkfs.ext4 -q -m 0 -E lazy_itable_init=1,lazy_journal_init=1 disk")
+	r.world = onOwnFileSystem(t, mib+subject.storeMiB, "mkfs.ext4 -q -m 0 -E lazy_itable_init=1,lazy_journal_init=1")
 	r.lull("host", "stop")
 	OK(t, durable.SyncAll(r.home))
 	r.ctx, r.api = t.Context(), client.New(client.Options{Dial: r.dial})
@@ -87,7 +87,7 @@ func (r *rig) cutPower(host int) {
 	const shutDown, flushNothing = 0x8004587d, 2
 	// The host must see no error to report, and a keeper's end would sync the disk.
 	_ = syscall.Kill(host, syscall.SIGKILL)
-	for _, path := range Must(filepath.Glob(r.home + "/gvisor/runs/*")) {
+	for _, path := range Must(filepath.Glob(filepath.Join(r.dir, inStore("runs/*")))) {
 		var run struct{ Cgroup cgroup.Group }
 		if data, _ := os.ReadFile(path); json.Unmarshal(data, &run) == nil {
 			r.unpowered = append(r.unpowered, run.Cgroup)
@@ -119,7 +119,7 @@ func (r *rig) restorePower() {
 
 // keeperOf returns the pid of a sandbox's keeper, or 0.
 func (r *rig) keeperOf(id string) int {
-	f, err := os.Open(filepath.Join(r.home, "gvisor/disks", id, "keeper.lock"))
+	f, err := os.Open(filepath.Join(r.home, subject.name, "disks", id, "keeper.lock"))
 	if err != nil {
 		return 0
 	}
@@ -170,7 +170,7 @@ func (r *rig) leftovers(host int) (left []string) {
 			left = append(left, "mount "+line)
 		}
 	}
-	for _, pattern := range words("store/gvisor/disks/* store/gvisor/runs/* store/gvisor/trash/* store/consoles/* store/processes/* store/network/* store/baselines/* store/forking/* lull-workspaces/.sb_*") {
+	for _, pattern := range words("store/*/disks/* store/*/runs/* store/*/trash/* store/consoles/* store/processes/* store/network/* store/baselines/* store/forking/* lull-workspaces/.sb_*") {
 		left = append(left, Must(fs.Glob(os.DirFS(r.dir), pattern))...)
 	}
 	return left

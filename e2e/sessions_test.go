@@ -227,7 +227,7 @@ func TestSavedScreens(t *testing.T) {
 	w.lull("config", "set", "host.screen_capture_every", "50ms")
 	w.sh("a", "echo periodic > /dev/pts/0")
 	w.eventually("the screen is saved", func() bool { return w.onHost("grep -rl periodic store/processes || true") != "" })
-	w.kill(w.only("lull-sentry"))
+	w.kill(w.only(subject.kernel))
 	w.lull("wait", "a", "--state", "stopped")
 	Contains(t, w.lull("screen", "a"), "periodic")
 	Equal(t, decode[[]api.Process](w, "sessions", "a")[0].State, api.ProcessStopped)

@@ -40,6 +40,7 @@ func ownersWorld(t *testing.T) *world {
 	OK(t, os.WriteFile(bin+"/mmdebstrap.tar", nil, 0o644))
 	OK(t, syscall.Mount(Must(fixture.LabTar()), bin+"/mmdebstrap.tar", "", syscall.MS_BIND, ""))
 	t.Cleanup(func() { _ = syscall.Unmount(bin+"/mmdebstrap.tar", syscall.MNT_DETACH) })
+	w.adopt(subject)
 	return w
 }
 

@@ -202,7 +202,7 @@ func (k *soak) cut(*slot, *rand.Rand) {
 // TestSoak has clients work on a few sandboxes at once, through faults, against a model of what
 // has been acknowledged.
 func TestSoak(t *testing.T) {
-	k := &soak{rig: newRig(t, "1G"), calls: map[string]*tally{}, counts: map[string]int{}}
+	k := &soak{rig: newRig(t, 1<<10), calls: map[string]*tally{}, counts: map[string]int{}}
 	for n := range *soakSlots {
 		k.slots = append(k.slots, &slot{name: fmt.Sprint("s", n)})
 		k.recreate(k.slots[n], rand.New(rand.NewPCG(*seed, uint64(1000+n))))

@@ -157,7 +157,7 @@ func TestFaultAtEachStep(t *testing.T) {
 	needRoot(t)
 	for _, tr := range transitions() {
 		t.Run(tr.name, func(t *testing.T) {
-			r := newRig(t, "300M")
+			r := newRig(t, 300)
 			if tr.shared {
 				r.onHost("git init -q --template= project; echo project > project/file")
 			}
@@ -235,7 +235,7 @@ func (r *rig) atRest(name string) (s api.Sandbox) {
 		var err error
 		s, err = r.api.Get(r.ctx, name)
 		OK(r, err)
-		_, unsaved := os.Stat(filepath.Join(r.home, "gvisor/disks", s.ID, "memory"))
+		_, unsaved := os.Stat(filepath.Join(r.home, subject.name, "disks", s.ID, "memory"))
 		alive, saved := lifecycle.Live(s.State) && s.State != api.Hibernated, s.State == api.Asleep || s.State == api.Hibernated
 		// A removal that failed may have left anything.
 		return !lifecycle.InFlight(s.State) && alive == (r.keeperOf(s.ID) != 0) && (saved == (unsaved == nil) || s.Reason == "rm_failed")
@@ -295,7 +295,7 @@ func (r *rig) strike(tr transition, t trial) (steps []step, hit bool, answer err
 	host := r.hostPID()
 	pids := []int{host}
 	if r.keeperOf(Must(r.api.Get(r.ctx, "a")).ID) != 0 {
-		pids = append(pids, r.only("lull-keeper"), r.only("lull-sentry"))
+		pids = append(pids, r.only("lull-keeper"), r.only(subject.kernel))
 	}
 	var killed []process
 	kill := func() {
@@ -331,7 +331,7 @@ func (r *rig) strike(tr transition, t trial) (steps []step, hit bool, answer err
 	// This client starts no host, so nothing is asked twice.
 	asker := client.New(client.Options{Dial: launch.Launcher{Home: home.Home(r.home)}.Existing})
 	defer asker.Close()
-	ctx, cancel := context.WithTimeout(r.ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(r.ctx, patient(20*time.Second))
 	defer cancel()
 	answer = tr.ask(ctx, asker)
 	remove()

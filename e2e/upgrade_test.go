@@ -155,19 +155,22 @@ func TestUnrestorableMemoryIsToldOnceAndKept(t *testing.T) {
 	id := decode[api.Sandbox](w, "create", "a").ID
 	w.sh("a", "echo kept > /file")
 	intact := w.startMarker("a")
-	inImage := func(script string) string { return w.onHost("cd store/gvisor/disks/" + id + "/memory; " + script) }
-	const flip = "printf 'not what was saved' | dd bs=1 seek=70000 conv=notrunc status=none of="
+	inImage := func(script string) string { return w.onHost("cd " + inStore("disks/"+id) + "; " + script) }
+	flip := func(file string, offset int) string {
+		return fmt.Sprintf("printf 'not what was saved' | dd bs=1 seek=%d conv=notrunc status=none of=%s", offset, file)
+	}
+	sum := "find " + subject.moment + " -type f | sort | xargs cksum"
 	for _, c := range []struct{ damage, why string }{
-		{flip + "kernel", "kernel is damaged"},
-		{"truncate -s -4096 pages", "pages is damaged"},
-		{flip + "pages", "pages is damaged"},
-		{"rm page-index", "page-index is missing"},
-		{"truncate -s 20 manifest.json", "manifest.json is damaged"},
-		{`sed -i 's/"cpu_features":"/&some_vector_unit,/' manifest.json`, "CPU with features that this one lacks: some_vector_unit"},
-		{`sed -i 's/"build":"/&gone/' manifest.json`, "lull-keeper is missing"},
+		{flip(subject.state, 70000), subject.state + " is damaged"},
+		{"truncate -s -4096 " + subject.pages, subject.pages + " is damaged"},
+		{flip(subject.pages, subject.usedPage), subject.pages + " is damaged"},
+		{"rm " + subject.index, subject.index + " is missing"},
+		{"truncate -s 20 memory/manifest.json", "manifest.json is damaged"},
+		{`sed -i 's/"cpu_features":"/&some_vector_unit,/' memory/manifest.json`, "CPU with features that this one lacks: some_vector_unit"},
+		{`sed -i 's/"build":"/&gone/' memory/manifest.json`, "lull-keeper is missing"},
 	} {
 		w.lull("hibernate", "a")
-		sums := inImage(fmt.Sprintf("cp -r . %s/whole; %s; cksum *", w.dir, c.damage))
+		sums := inImage(fmt.Sprintf("mkdir %s/whole; cp -r %s %[1]s/whole; %[3]s; %[4]s", w.dir, subject.moment, c.damage, sum))
 		w.refused(1, words("wake a"), c.why, "lull restart a")
 		w.is("a", api.Hibernated, "wake_failed")
 		Contains(t, w.inspect("a").Unrestorable, c.why)
@@ -177,14 +180,14 @@ func TestUnrestorableMemoryIsToldOnceAndKept(t *testing.T) {
 		w.lull("host", "stop")
 		w.refused(125, words("exec a true"), c.why, "lull restart a")
 		Equal(t, w.lull("history", "a")+w.lull("console", "a", "--list"), told)
-		Equal(t, inImage("cksum *"), sums)
-		inImage(fmt.Sprintf("cp %s/whole/* .; rm -r %[1]s/whole", w.dir))
+		Equal(t, inImage(sum), sums)
+		inImage(fmt.Sprintf("cp -r %s/whole/* .; rm -r %[1]s/whole", w.dir))
 		intact()
 		Equal(t, w.inspect("a").Unrestorable, "")
 	}
 
 	w.lull("hibernate", "a")
-	inImage("echo >> kernel")
+	inImage("echo >> " + subject.state)
 	w.refused(1, words("wake a"), "damaged")
 	w.lull("restart", "a")
 	Equal(t, w.sh("a", "cat /file")+w.inspect("a").Unrestorable, "kept")

@@ -104,7 +104,7 @@ func TestMetricsOutliveTheHost(t *testing.T) {
 	w.refused(1, words("fork a b"), "already")
 	w.lull("rm", "--force", "b")
 	w.lull("hibernate", "a")
-	w.onHost("echo >> store/gvisor/disks/" + id + "/memory/kernel")
+	w.onHost("echo >> " + inStore("disks/"+id+"/"+subject.state))
 	w.refused(1, words("wake a"), "damaged")
 	w.lull("stop", "a")
 	counts := func() string {

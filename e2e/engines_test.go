@@ -1,0 +1,123 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	. "lull/internal/testkit"
+	"lull/internal/testkit/fixture"
+)
+
+// engineFacts is all that the tests know of an engine.
+type engineFacts struct {
+	// name is also that of its folder in a store.
+	name string
+	// kernel is the name of the process that runs the guest.
+	kernel string
+	// settings make it the default.
+	settings []string
+	// plant gives its folder what it would fetch, and prepared is what a first start adds to that.
+	plant    func(folder string) error
+	prepared string
+
+	// slowness multiplies time limits.
+	slowness time.Duration
+	// storeMiB is the room that it needs in a store to run one sandbox.
+	storeMiB int
+	// spareMiB is how far the memory that a guest sees may exceed its limit.
+	spareMiB int
+	// idleMiB and idleCPU bound what an idle sandbox costs, in 2 s.
+	idleMiB int64
+	idleCPU time.Duration
+
+	// These are in the folder of a sandbox with saved memory: the kernel's state, the guest's
+	// pages, another file that a wake needs, and all that must be put back to wake from it again.
+	state, pages, index, moment string
+	// usedPage is an offset in pages that holds data.
+	usedPage int
+}
+
+var engines = map[string]engineFacts{
+	"gvisor": {
+		name: "gvisor", kernel: "lull-sentry", slowness: 1, idleMiB: 25, idleCPU: 8 * time.Millisecond,
+		state: "memory/kernel", pages: "memory/pages", index: "memory/page-index", moment: "memory", usedPage: 70000,
+	},
+	"vm": {
+		name: "vm", kernel: "qemu-system-x86", settings: []string{"defaults.engine vm", "engine.vm.accel tcg"},
+		plant: func(folder string) error { return fixture.PlantKit(folder + "/kits") }, prepared: "kits bases starts",
+		slowness: 5, storeMiB: 650, spareMiB: 70, idleMiB: 128, idleCPU: 40 * time.Millisecond,
+		state: "memory/devices", pages: "ram", index: "memory/held", moment: "memory ram root.qcow2 state.qcow2", usedPage: 17 << 20,
+	},
+}
+
+// subject is the engine that the tests are about.
+var subject = engines[fixture.Engine()]
+
+// patient scales a time limit.
+func patient(limit time.Duration) time.Duration { return limit * subject.slowness }
+
+// inStore returns the path, from a user's home folder, of something in the subject's folder.
+func inStore(path string) string { return "store/" + subject.name + "/" + path }
+
+// adopt makes an engine the default of a store that has no template, and leaves no host.
+func (w *world) adopt(e engineFacts) {
+	if e.plant == nil {
+		return
+	}
+	if w.user == nil {
+		OK(w, e.plant(filepath.Join(w.home, e.name)))
+	} else {
+		// What is planted may be hard links, which must keep their owner.
+		planted := Must(os.MkdirTemp(scratch, "planted-"))
+		OK(w, e.plant(filepath.Join(planted, e.name)))
+		OK(w, run("sh", "-ec", `mkdir -p "$1"; cp -a "$0/." "$1"; chown -hR "$2:$2" "$1"`, planted, w.home, fmt.Sprint(w.user.Uid)))
+	}
+	for _, setting := range e.settings {
+		w.lull(words("config set " + setting)...)
+	}
+	w.lull("host", "stop")
+}
+
+// prepareTemplate has the subject pay for its first use once, for all worlds.
+func prepareTemplate() (script string, err error) {
+	if subject.plant == nil {
+		return "", nil
+	}
+	for _, setting := range subject.settings {
+		script += `"$0" config set ` + setting + "; "
+	}
+	return script + `"$0" create first --isolated --start; "$0" rm --force first; "$0" prune; `, subject.plant(filepath.Join(template, subject.name))
+}
+
+// sharePrepared gives a store what the template's engine has prepared. Nothing writes to those
+// files, so they are hard links where they can be. Both ways keep holes and times.
+func (w *world) sharePrepared() {
+	folder := filepath.Join(w.home, subject.name)
+	for _, name := range words(subject.prepared) {
+		OK(w, os.MkdirAll(folder, 0o700))
+		if from := filepath.Join(template, subject.name, name); run("cp", "-al", from, folder) != nil {
+			OK(w, run("cp", "-a", "--remove-destination", from, folder))
+		}
+	}
+}
+
+func run(argv ...string) error {
+	if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", strings.Join(argv, " "), err, output)
+	}
+	return nil
+}
+
+// sees checks the CPUs and the memory that a sandbox's programs are shown.
+func (w *world) sees(name string, cpus, mib int) {
+	w.Helper()
+	var seenCPUs, seenMiB int
+	Must(fmt.Sscan(w.sh(name, `nproc; free -m | awk '/^Mem/ {print $2}'`), &seenCPUs, &seenMiB))
+	if seenCPUs != cpus || seenMiB < mib || seenMiB > mib+subject.spareMiB {
+		w.Fatalf("%s sees %d CPUs and %d MiB, not %d and %d", name, seenCPUs, seenMiB, cpus, mib)
+	}
+}
