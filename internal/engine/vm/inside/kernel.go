@@ -67,6 +67,8 @@ func setUpKernel() error {
 		// A crash loses what has not reached the disk.
 		writing("/proc/sys/vm/dirty_expire_centisecs", "300"),
 		writing("/proc/sys/vm/dirty_writeback_centisecs", "200"),
+		// What it would keep free for huge pages is more than it has beside the sandbox's own memory.
+		writing("/proc/sys/vm/min_free_kbytes", "8192"),
 		writing("/proc/sys/vm/oom_dump_tasks", "0"),
 		writing("/proc/sys/fs/inotify/max_user_watches", "524288"),
 		writing("/proc/sys/net/ipv4/ping_group_range", "0 2147483647"),

@@ -26,7 +26,7 @@ const (
 
 // kernelOptions have a panic end QEMU, and keep the kernel from taking a pause for a fault.
 const kernelOptions = "console=ttyS0 panic=-1 reboot=t pci=off nowatchdog rcupdate.rcu_cpu_stall_suppress=1 tsc=reliable no_timer_check " +
-	"printk.time=1 audit=0 cryptomgr.notests net.ifnames=0 lsm=landlock,yama,bpf psi=0"
+	"printk.time=1 audit=0 cryptomgr.notests net.ifnames=0 lsm=landlock,yama,bpf psi=0 transparent_hugepage=madvise"
 
 // arguments describes the machine. Saved memory wakes on the keeper and the kit that saved it, so
 // it always finds the same one.
