@@ -37,7 +37,10 @@ func setUpNetwork(n *wire.Network) error {
 	}
 	up := func(r *unix.Ifreq) { r.SetUint16(unix.IFF_UP) }
 	mask := binary.BigEndian.AppendUint32(nil, math.MaxUint32<<(32-n.Address.Bits()))
-	anywhere, gateway := unix.RawSockaddrInet4{Family: unix.AF_INET}, unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: n.Gateway.As4()}
+	inet := func(address [4]byte) unix.RawSockaddrInet4 {
+		return unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: address}
+	}
+	anywhere, gateway, subnet, subnetMask := inet([4]byte{}), inet(n.Gateway.As4()), inet(n.Address.Masked().Addr().As4()), inet([4]byte(mask))
 	neighbour := &arpRequest{address: gateway, family: unix.ARPHRD_ETHER, flags: arpComplete | arpPermanent}
 	copy(neighbour.hardware[:], n.GatewayMAC)
 	copy(neighbour.device[:], card)
@@ -48,6 +51,8 @@ func setUpNetwork(n *wire.Network) error {
 		setting(card, unix.SIOCSIFFLAGS, up),
 		adding(unix.SIOCSARP, unsafe.Pointer(neighbour)),
 		adding(unix.SIOCADDRT, unsafe.Pointer(&routeEntry{destination: anywhere, mask: anywhere, gateway: gateway, flags: unix.RTF_UP | unix.RTF_GATEWAY})),
+		// The host has an address in the subnet. Of two equal routes, the later is taken.
+		adding(unix.SIOCADDRT, unsafe.Pointer(&routeEntry{destination: subnet, mask: subnetMask, gateway: gateway, flags: unix.RTF_UP | unix.RTF_GATEWAY})),
 		// Only the card goes without IPv6.
 		writing("/proc/sys/net/ipv6/conf/default/disable_ipv6", "0"),
 	))
