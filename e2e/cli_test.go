@@ -172,7 +172,7 @@ func TestGuestTextCannotDriveTheTerminal(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a", "--start", "--", "printf", `\033]0;title\007é\r\n`)
 	w.lull("wait", "a", "--state", "completed")
-	Equal(t, w.lull("console", "a"), "\uFFFD]0;title\uFFFDé")
+	Equal(t, programsPart(w.lull("console", "a")), "\uFFFD]0;title\uFFFDé")
 }
 
 func TestEventsFollowOneSandbox(t *testing.T) {

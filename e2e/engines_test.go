@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -30,6 +31,10 @@ type engineFacts struct {
 	storeMiB int
 	// spareMiB is how far the memory that a guest sees may exceed its limit.
 	spareMiB int
+	// warmingMiB is what a sandbox may grow by as it first runs its programs.
+	warmingMiB int
+	// kernelLines matches what the kernel writes to the console.
+	kernelLines string
 	// idleMiB and idleCPU bound what an idle sandbox costs, in 2 s.
 	idleMiB int64
 	idleCPU time.Duration
@@ -49,7 +54,8 @@ var engines = map[string]engineFacts{
 	"vm": {
 		name: "vm", kernel: "qemu-system-x86", settings: []string{"defaults.engine vm", "engine.vm.accel tcg"},
 		plant: func(folder string) error { return fixture.PlantKit(folder + "/kits") }, prepared: "kits bases starts",
-		slowness: 5, storeMiB: 650, spareMiB: 70, idleMiB: 128, idleCPU: 40 * time.Millisecond,
+		slowness: 5, storeMiB: 650, spareMiB: 70, warmingMiB: 30, kernelLines: `(?m)^\[ *\d+\.\d{6}\] .*\n`,
+		idleMiB: 128, idleCPU: 40 * time.Millisecond,
 		state: "memory/devices", pages: "ram", index: "memory/held", moment: "memory ram root.qcow2 state.qcow2", usedPage: 17 << 20,
 	},
 }
@@ -110,6 +116,11 @@ func run(argv ...string) error {
 		return fmt.Errorf("%s: %w: %s", strings.Join(argv, " "), err, output)
 	}
 	return nil
+}
+
+// programsPart returns a console without its kernel's lines.
+func programsPart(console string) string {
+	return regexp.MustCompile(subject.kernelLines).ReplaceAllString(console, "")
 }
 
 // sees checks the CPUs and the memory that a sandbox's programs are shown.

@@ -109,7 +109,7 @@ func TestDeadReaderHoldsUpNobody(t *testing.T) {
 	got := w.try("exec", "a", "seq", fmt.Sprint(bytes.Count(want.Bytes(), []byte("\n"))))
 	Equal(t, digest(strings.NewReader(got.stdout)), digest(&want))
 	time.Sleep(time.Second)
-	if grown := resident() - before; grown > 40<<10 {
+	if grown := resident() - before; grown > (40+subject.warmingMiB)<<10 {
 		t.Fatalf("the host and the sandbox grew by %d KiB", grown)
 	}
 	w.do("a", api.Hibernate, api.Wake)

@@ -166,7 +166,7 @@ func TestMainCommandEndsTheRun(t *testing.T) {
 	w.lull("create", "ok", "--env", "WORD=hello", "--start", "--", "sh", "-c", "echo $WORD; echo run >> /runs")
 	w.lull("wait", "ok", "--state", "completed")
 	w.is("ok", api.Completed, api.ReasonMainExited)
-	Equal(t, w.lull("console", "ok"), "hello")
+	Equal(t, programsPart(w.lull("console", "ok")), "hello")
 	for range 2 {
 		Equal(t, w.sh("ok", "cat /runs"), "run")
 		w.lull("stop", "ok")

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"lull/api"
 	. "lull/internal/testkit"
 )
@@ -43,10 +45,31 @@ func (w *world) assertNoValue() {
 		return nil
 	}))
 	for _, path := range files {
-		if data, _ := os.ReadFile(path); bytes.Contains(data, []byte(hush)) {
+		if bytes.Contains(dataOf(path), []byte(hush)) {
 			w.Fatal("the value is in", path)
 		}
 	}
+}
+
+// dataOf reads a file without its holes, which a virtual machine's have by the gigabyte.
+func dataOf(path string) (data []byte) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = f.Close() }()
+	if info, err := f.Stat(); err != nil || info.Size() == 0 {
+		// It may be in /proc.
+		data, _ = io.ReadAll(f)
+		return data
+	}
+	for start, err := f.Seek(0, unix.SEEK_DATA); err == nil; start, err = f.Seek(start, unix.SEEK_DATA) {
+		end, _ := f.Seek(start, unix.SEEK_HOLE)
+		extent := make([]byte, max(end-start, 1))
+		_, _ = f.ReadAt(extent, start)
+		data, start = append(data, extent...), start+int64(len(extent))
+	}
+	return data
 }
 
 // rawCall returns the API's answer as it was sent.

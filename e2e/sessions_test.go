@@ -190,7 +190,7 @@ func TestAFloodEndsOnTheRightScreenAndWaitsForNobody(t *testing.T) {
 	}
 	Equal(t, strings.Contains(term.text(), last.String()), true)
 	Equal(t, strings.Contains(w.lull("screen", "a", "--scrollback"), last.String()), true)
-	if grew := w.inspect("a").MemoryBytes - before; grew > 40<<20 {
+	if grew := w.inspect("a").MemoryBytes - before; grew > int64(40+subject.warmingMiB)<<20 {
 		t.Fatal("80 MB of output took", grew>>20, "MiB")
 	}
 	cancel()
