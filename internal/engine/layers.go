@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"io"
+	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -42,10 +43,17 @@ func CheckRoom(path string, bytes int64) error {
 	if err := unix.Statfs(path, &fs); err != nil {
 		return &os.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	spare := int64(fs.Bavail)*fs.Bsize - min(int64(fs.Blocks)*fs.Bsize/20, 1<<30)
-	// A file system with no fixed size reports none.
-	if fs.Blocks > 0 && bytes > spare || fs.Ffree < min(fs.Files/20, 10_000) {
+	if bytes > SpareBytes(&fs) || fs.Ffree < min(fs.Files/20, 10_000) {
 		return unix.ENOSPC
 	}
 	return nil
+}
+
+// SpareBytes returns what a file system can take before it is down to that room.
+func SpareBytes(fs *unix.Statfs_t) int64 {
+	if fs.Blocks == 0 {
+		// It has no fixed size.
+		return math.MaxInt64
+	}
+	return int64(fs.Bavail)*fs.Bsize - min(int64(fs.Blocks)*fs.Bsize/20, 1<<30)
 }

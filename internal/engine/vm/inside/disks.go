@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -78,29 +77,6 @@ func checkDisk(device string) error {
 		complain(fmt.Errorf("e2fsck left damage on %s (status %#x)", device, status))
 	}
 	return nil
-}
-
-// limitDisks has the kernel keep back, from root too, all the room that is past the limit. Each
-// disk gets what the other leaves of it now.
-func (m *machine) limitDisks(s *wire.Sandbox) error {
-	if s.LimitBlocks == m.limit && s.LimitBlocks == 0 {
-		return nil
-	}
-	m.limit = s.LimitBlocks
-	var root, state unix.Statfs_t
-	if err := errors.Join(unix.Statfs(rootDir, &root), unix.Statfs(stateDir, &state)); err != nil {
-		return err
-	}
-	room := s.LimitBlocks - (s.RootFree - int64(root.Bfree)) - (s.StateFree - int64(state.Bfree))
-	keepingBack := func(disk string, fs *unix.Statfs_t) func() error {
-		const usual = 4096
-		blocks := int64(usual)
-		if s.LimitBlocks > 0 {
-			blocks = min(max(usual, int64(fs.Bfree)-room), int64(fs.Blocks))
-		}
-		return writing(fileSystemSetting(m.disks[disk], "reserved_clusters"), strconv.FormatInt(blocks, 10))
-	}
-	return inTurn(keepingBack(wire.RootDisk, &root), keepingBack(wire.StateDisk, &state))
 }
 
 // export finds the image on the state disk.

@@ -20,7 +20,9 @@ type machine struct {
 	guest   *guest
 	disks   map[string]string // each one's device, by its serial
 	mounted bool
-	limit   int64 // of the disks, in blocks
+	sandbox wire.Sandbox
+	// room is what the store could spare when the disks were last limited.
+	room int64
 	// ahead counts the times in a row that the clock has seemed fast.
 	ahead int
 	share atomic.Pointer[share]
@@ -106,8 +108,8 @@ func (m *machine) carryOut(order wire.Order) error {
 		return errors.Join(setUpNetwork(order.Network), m.guest.await())
 	case wire.Run:
 		return m.run(order)
-	case wire.Clock:
-		return m.correctClock(order.Time)
+	case wire.News:
+		return errors.Join(m.correctClock(order.Time), m.limitDisks(order.Room))
 	case wire.Freeze:
 		return m.guest.freeze(true)
 	case wire.Sync:
@@ -130,7 +132,11 @@ func (m *machine) run(order wire.Order) error {
 		}
 		m.mounted = true
 	}
-	err = errors.Join(err, m.limitDisks(order.Sandbox))
+	// While there is plenty of room, a wake need not wait for this.
+	if m.sandbox.LimitBlocks != 0 || order.Sandbox.LimitBlocks != 0 || min(m.room, order.Room) < wire.LittleRoom {
+		m.sandbox = *order.Sandbox
+		err = errors.Join(err, m.limitDisks(order.Room))
+	}
 	if s := m.share.Load(); s != nil {
 		err = errors.Join(err, s.thaw(order.Sandbox.Shared))
 	}

@@ -35,6 +35,7 @@ type keeper struct {
 	console *keeping.Console
 	sandbox wire.Sandbox
 	statm   *os.File
+	store   *os.File // a file in it
 
 	// busy lets one operation at a time reach the machine, and guards the rest.
 	busy sync.Mutex
@@ -68,7 +69,7 @@ func Run() error {
 	// If the host has died, the next may already have found the lock and adopted this keeper.
 	_ = host.Answer(control.Reply{}, nil)
 	_ = host.Close()
-	go k.keepTime()
+	go k.bringNews()
 	go keeping.Serve(listener, k.handle)
 	<-k.qemu.ended
 	return nil
@@ -83,6 +84,9 @@ func (k *keeper) attach(host control.Conn, a *control.Attach, vm *control.VM, sa
 		return nil, fmt.Errorf("make mounts private: %w", err)
 	}
 	if k.statm, err = os.Open("/proc/self/statm"); err != nil {
+		return nil, err
+	}
+	if k.store, err = os.OpenFile(a.Dir+"/"+control.RAMFile, unix.O_PATH, 0); err != nil {
 		return nil, err
 	}
 	if k.folder, err = openFolder(a, vm.Shared); err != nil {
@@ -115,7 +119,7 @@ func (k *keeper) attach(host control.Conn, a *control.Attach, vm *control.VM, sa
 	}
 	k.fresh, k.sandbox = vm.Fresh, wire.Sandbox{
 		MemoryMiB: a.MemoryMiB, CheckDisks: vm.CheckDisks, Shared: len(a.Workspace) > 0,
-		LimitBlocks: int64(vm.LimitMiB) << 8, RootFree: vm.RootFree, StateFree: vm.StateFree,
+		LimitBlocks: int64(vm.LimitMiB) << 20 / wire.BlockBytes, RootFree: vm.RootFree, StateFree: vm.StateFree,
 	}
 	if err == nil && boots {
 		err = k.boot(vm.Network)

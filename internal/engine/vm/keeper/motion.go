@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lull/internal/engine"
 	"lull/internal/engine/control"
 	"lull/internal/engine/vm/wire"
 )
@@ -40,7 +41,7 @@ func (k *keeper) wakeOrder(verb wire.Verb) (wire.Order, error) {
 		return wire.Order{}, err
 	}
 	k.frozen, k.settled = false, false
-	order := wire.Order{Verb: verb, Seed: make([]byte, 32), Sandbox: &k.sandbox}
+	order := wire.Order{Verb: verb, Room: k.room(), Seed: make([]byte, 32), Sandbox: &k.sandbox}
 	_, _ = rand.Read(order.Seed)
 	return order, nil
 }
@@ -113,15 +114,26 @@ func (k *keeper) export(files []*os.File) error {
 	return k.guest.ask(order, math.MaxInt64)
 }
 
-// keepTime tells a running guest the time now and then. Its clock knows nothing of the host's
-// being adjusted, or suspended.
-func (k *keeper) keepTime() {
-	for range time.Tick(30 * time.Second) {
+// bringNews tells a running guest, now and then, what no event does. Its clock knows nothing of the
+// host's being adjusted or suspended, nor its disks of the store's filling up.
+func (k *keeper) bringNews() {
+	for {
+		every := 30 * time.Second
+		if k.room() < wire.LittleRoom {
+			every = time.Second
+		}
+		time.Sleep(every)
 		if k.busy.TryLock() {
 			if !k.frozen {
-				k.guest.tell(wire.Order{Verb: wire.Clock})
+				k.guest.tell(wire.Order{Verb: wire.News, Room: k.room()})
 			}
 			k.busy.Unlock()
 		}
 	}
+}
+
+func (k *keeper) room() int64 {
+	var fs unix.Statfs_t
+	_ = unix.Fstatfs(int(k.store.Fd()), &fs)
+	return engine.SpareBytes(&fs) / wire.BlockBytes
 }

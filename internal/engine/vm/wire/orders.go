@@ -11,8 +11,8 @@ const (
 	Greet Verb = "greet"
 	// Run lets the sandbox's programs run, and ends any hold. The first mounts the disks.
 	Run Verb = "run"
-	// Clock only brings the time.
-	Clock Verb = "clock"
+	// News only brings the time, and the room in the store.
+	News Verb = "news"
 	// Freeze stops the sandbox's programs. The kernel and the init go on.
 	Freeze Verb = "freeze"
 	// Sync writes out all that frozen programs have changed. After its answer the init sends
@@ -33,10 +33,18 @@ type Order struct {
 	Network *Network `json:"network,omitempty"`
 	// Time is when it was sent, in Unix nanoseconds.
 	Time int64 `json:"time"`
+	// Room comes with Run and News. It is the blocks that the store can spare.
+	Room int64 `json:"room"`
 	// Seed and Sandbox come with Run.
 	Seed    []byte   `json:"seed,omitempty"`
 	Sandbox *Sandbox `json:"sandbox,omitempty"`
 }
+
+// LittleRoom is the Room below which it has to be followed closely.
+const LittleRoom = 8 << 30 / BlockBytes
+
+// BlockBytes is the size of a disk's blocks.
+const BlockBytes = 4096
 
 // Network is what Greet tells the init.
 type Network struct {
