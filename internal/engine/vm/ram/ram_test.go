@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"unsafe"
@@ -64,7 +65,9 @@ func TestTheFileFollowsAnyWritesFreesAndFailures(t *testing.T) {
 			case 1:
 				failing := m
 				failing.Memory = &counted{ReaderAt: m.Memory, limit: int64(end - start)}
-				_ = f.Update(t.Context(), failing)
+				if holes := Must(f.holes()); f.Update(t.Context(), failing) != nil {
+					Equal(t, slices.Equal(Must(f.holes()), holes), true)
+				}
 			case 2:
 				OK(t, f.Update(t.Context(), m))
 				Equal(t, Must(f.Verify(t.Context())), true)

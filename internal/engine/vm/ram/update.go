@@ -80,6 +80,10 @@ func (f File) Update(ctx context.Context, m Mapping) error {
 		})
 	}
 	if err := workers.Wait(); err != nil {
+		// The guest needs what room a full disk had. A new hole leaves the process its own copies.
+		for r := range runsOf(int64(len(hole)), func(page int64) bool { return hole[page] && changed[page] }) {
+			_ = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, r.first*pageSize, r.count*pageSize)
+		}
 		return err
 	}
 	block := func(s sums, i int64) []byte { return s[i*pageSize : min((i+1)*pageSize, int64(len(s)))] }
