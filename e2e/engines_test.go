@@ -27,8 +27,16 @@ type engineFacts struct {
 
 	// slowness multiplies time limits.
 	slowness time.Duration
-	// storeMiB is the room that it needs in a store to run one sandbox.
-	storeMiB int
+	// preparedMiB is the most room that those take, and machineMiB what a running sandbox's memory does.
+	preparedMiB, machineMiB int
+	// runningRoomMiB is the free room without which a guest may wait for more.
+	runningRoomMiB int
+	// reservesDisks says that a disk with a limit is made whole, by root.
+	reservesDisks bool
+	// flush ends a script whose writes are to outlive a crash of the guest's kernel.
+	flush string
+	// killedFor128MiB is what the console says of a python3 that passes that limit.
+	killedFor128MiB []string
 	// spareMiB is how far the memory that a guest sees may exceed its limit.
 	spareMiB int
 	// warmingMiB is what a sandbox may grow by as it first runs its programs.
@@ -49,13 +57,15 @@ type engineFacts struct {
 var engines = map[string]engineFacts{
 	"gvisor": {
 		name: "gvisor", kernel: "lull-sentry", slowness: 1, idleMiB: 25, idleCPU: 8 * time.Millisecond,
-		state: "memory/kernel", pages: "memory/pages", index: "memory/page-index", moment: "memory", usedPage: 70000,
+		reservesDisks: true, killedFor128MiB: []string{"out of memory: killed", `"python3"`, "128 MiB"},
+		state:           "memory/kernel", pages: "memory/pages", index: "memory/page-index", moment: "memory", usedPage: 70000,
 	},
 	"vm": {
 		name: "vm", kernel: "qemu-system-x86", settings: []string{"defaults.engine vm", "engine.vm.accel tcg"},
 		plant: func(folder string) error { return fixture.PlantKit(folder + "/kits") }, prepared: "kits bases starts",
-		slowness: 5, storeMiB: 650, spareMiB: 70, warmingMiB: 30, kernelLines: `(?m)^\[ *\d+\.\d{6}\] .*\n`,
+		slowness: 5, preparedMiB: 1000, machineMiB: 300, spareMiB: 70, warmingMiB: 30, kernelLines: `(?m)^\[ *\d+\.\d{6}\] .*\n`,
 		idleMiB: 128, idleCPU: 40 * time.Millisecond,
+		runningRoomMiB: 20, flush: "; sync", killedFor128MiB: []string{"out of memory: Killed", "(python3)", "limit 131072kB"},
 		state: "memory/devices", pages: "ram", index: "memory/held", moment: "memory ram root.qcow2 state.qcow2", usedPage: 17 << 20,
 	},
 }

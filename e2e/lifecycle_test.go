@@ -189,7 +189,9 @@ func TestMainCommandEndsTheRun(t *testing.T) {
 	go func() { follow <- w.try("console", "late", "--boot", "2", "--follow") }()
 	w.try("exec", "late", "sh", "-c", "echo >/go")
 	w.lull("wait", "late", "--state", "failed")
-	Equal(t, <-follow, result{stdout: "before\nafter\n"})
+	followed := <-follow
+	followed.stdout = programsPart(followed.stdout)
+	Equal(t, followed, result{stdout: "before\nafter\n"})
 	Contains(t, w.lull("ls", "--all"), "failed (exit 3)")
 
 	w.lull("create", "stopped", "--start", "--", "sleep", "600")
@@ -201,7 +203,7 @@ func TestCrashIsNotAnEnd(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a")
 	for _, victim := range []string{subject.kernel, "lull-keeper"} {
-		w.sh("a", "echo "+victim+" >> /kept")
+		w.sh("a", "echo "+victim+" >> /kept"+subject.flush)
 		inFlight := Must(w.api.Start(w.ctx, "a", api.StreamRequest{ExecRequest: api.ExecRequest{Argv: words("sleep 600")}}))
 		w.kill(w.only(victim))
 		_, err := inFlight.Wait(w.ctx, os.Stdout, os.Stderr)
@@ -224,21 +226,27 @@ func TestFullDiskFailsTheSaveAndNothingElse(t *testing.T) {
 	w.lull("create", "spare", "--start")
 	intact := w.startMarker("a")
 	w.lull("exec", "a", "python3", "-c", "import os, time; data = os.urandom(60 << 20); os.fork() or time.sleep(600)")
-	const fill = "cat /dev/zero > store/filler 2>/dev/null || true; sync -f store; cat /dev/zero >> store/filler 2>/dev/null || true"
+	w.sh("a", "echo old > /tmp/file")
+	leave := func(mib int) {
+		w.onHost(fmt.Sprintf("fill() { cat /dev/zero >> store/filler 2>/dev/null || true; }; fill; sync -f store; fill; truncate -s -%dM store/filler", mib))
+	}
 	// With no room at all, and then with room that runs out during the save.
-	for _, script := range []string{fill, "truncate -s -20M store/filler"} {
-		w.onHost(script)
+	for _, mib := range []int{0, 20} {
 		for _, verb := range []string{"hibernate", "sleep"} {
+			leave(mib)
 			w.refused(1, []string{verb, "a"}, "no space left", "free some space")
 			w.is("a", api.Running, verb+"_failed")
+			if mib < subject.runningRoomMiB {
+				leave(subject.runningRoomMiB)
+			}
 			intact()
 		}
 	}
-	w.sh("a", "echo old > /tmp/file")
-	w.onHost("head -c 30M /dev/zero > file; " + fill)
+	w.onHost("head -c 30M /dev/zero > file")
+	leave(subject.runningRoomMiB)
 	w.refused(1, words("cp file a:/tmp"), "no space left", "free some space")
 	Equal(t, w.sh("a", "cat /tmp/file; ls -A /tmp"), "old\nfile")
-	w.onHost(fill)
+	leave(subject.runningRoomMiB)
 	w.lull("run", "a", "-dt", "--", "sh", "-c", "echo shown; exec cat")
 	w.sh("a", "until pgrep -x cat; do :; done")
 	w.lull("pause", "a")

@@ -29,7 +29,7 @@ func TestGreedyProgramDiesAlone(t *testing.T) {
 			for range 2 {
 				Equal(t, w.try("exec", "a", "python3", "-c", gibibyte).code, 137)
 				intact()
-				Contains(t, w.lull("console", "a"), "out of memory: killed", `"python3"`, "128 MiB")
+				Contains(t, w.lull("console", "a"), subject.killedFor128MiB...)
 				w.lull("hibernate", "a")
 			}
 		})
@@ -42,7 +42,7 @@ func TestCgroupIsTheLastResort(t *testing.T) {
 	var run struct{ Cgroup cgroup.Group }
 	OK(t, json.Unmarshal(Must(os.ReadFile(filepath.Join(w.home, subject.name, "runs", s.ID))), &run))
 	Need(t, run.Cgroup.Dirs[cgroup.Memory] != "", "a cgroup")
-	w.sh("a", "echo kept > /file")
+	w.sh("a", "echo kept > /file"+subject.flush)
 	// The sandbox's kernel does not know of this limit.
 	OK(t, run.Cgroup.Limit(cgroup.Limits{CPUs: 2, MemoryBytes: 128 << 20, Tasks: 4096}))
 	if w.try("exec", "a", "python3", "-c", gibibyte).code == 0 {
@@ -91,7 +91,7 @@ func (w smallWorld) hold(name string) {
 	w.lull("exec", name, "--", "python3", "-c", "import os, signal\ndata = b'x' * (120 << 20)\nif not os.fork(): signal.pause()")
 }
 
-// laden makes sandboxes of about 140 MiB, and puts them away in order.
+// laden makes sandboxes that hold that, and puts them away in order.
 func (w smallWorld) laden(verb string, names ...string) (intact map[string]func()) {
 	intact = map[string]func(){}
 	for _, name := range names {
@@ -137,14 +137,14 @@ func TestStartThatCannotFitLosesNothing(t *testing.T) {
 	w.lull("create", "small", "--start")
 	w.lull("pause", "small")
 	w.leaveRoom(70)
-	w.refused(1, words("wake a"), "cannot wake a: it needs 1", "MiB free", "in reserve", "host.memory_reserve")
+	w.refused(1, words("wake a"), fmt.Sprint("cannot wake a: it needs ", (120+subject.idleMiB)/100), "MiB free", "in reserve", "host.memory_reserve")
 	w.refused(125, words("exec a true"), "it needs")
 	// Putting the small one away would not have been enough.
 	Equal(t, w.states("a", "small"), "hibernated paused")
 	w.lull("stop", "small")
 
 	// There is room for one of three.
-	w.leaveRoom(220)
+	w.leaveRoom(195 + subject.idleMiB)
 	var wakes sync.WaitGroup
 	for _, name := range names {
 		wakes.Go(func() {

@@ -191,7 +191,7 @@ func TestLookingTellsTheTruthAfterAPowerCut(t *testing.T) {
 	w := newWorld(t)
 	for _, name := range words("start pause sleep hibernate") {
 		w.lull("create", name, "--start")
-		w.sh(name, "echo kept > /file")
+		w.sh(name, "echo kept > /file"+subject.flush)
 		w.lull(name, name)
 	}
 	w.kill(w.host().PID)

@@ -28,7 +28,7 @@ func (w *world) leftovers() string {
 func TestPointsUndoAndAreUndone(t *testing.T) {
 	forRootAndOwner(t, "", func(w *world, asOwner func(string) string) {
 		const state = "/.lull-state/history"
-		w.sh("a", "echo good > /file; install -d -o 1000 -m 700 /private; touch /private/f; mkdir /.lull-state; echo first > "+state)
+		w.sh("a", "echo good > /file; install -d -o 1000 -m 700 /private; touch /private/f; mkdir -p /.lull-state; echo first > "+state)
 		w.lull("run", "a", "-d", "--name", "web", "--restart", "always", "--", "sh", "-c", "cat /file; exec sleep 600")
 		intact := w.startMarker("a")
 		w.lull("point", "take", "a")
@@ -98,7 +98,7 @@ func TestTemplatesOutliveTheirSandboxAndRebuildMovesOn(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a", "--start")
 	intact := w.startMarker("a")
-	w.sh("a", "echo one > /tool; rm -r /usr/share/doc; mkdir /.lull-state; touch /.lull-state/login")
+	w.sh("a", "echo one > /tool; rm -r /usr/share/doc; mkdir -p /.lull-state; touch /.lull-state/login")
 	first := decode[api.Image](w, "template", "create", "a", "kit")
 	intact()
 	w.lull("create", "b", "--image", "kit")
@@ -106,7 +106,7 @@ func TestTemplatesOutliveTheirSandboxAndRebuildMovesOn(t *testing.T) {
 	second := decode[api.Image](w, "template", "create", "a", "kit")
 	w.refused(2, words("template create a lab"), "lab")
 	w.lull("rm", "-f", "a")
-	Equal(t, w.sh("b", "test ! -e /usr/share/doc -a ! -e /.lull-state; touch /mine; cat /tool /etc/hostname | xargs"), "one b")
+	Equal(t, w.sh("b", "test ! -e /usr/share/doc -a ! -e /.lull-state/login; test ! -e /.lull-state || mountpoint -q /.lull-state; touch /mine; cat /tool /etc/hostname | xargs"), "one b")
 
 	w.lull("rebuild", "b", "-y")
 	Equal(t, w.inspect("b").ImageBuild+w.sh("b", "test ! -e /mine; cat /tool"), second.Build+"two")
@@ -156,8 +156,9 @@ func onOwnFileSystem(t *testing.T, mib int, mkfs string) (w *world) {
 	// Registered first, so that it runs once the world has cleared up.
 	t.Cleanup(func() { _ = syscall.Unmount(w.home, syscall.MNT_DETACH) })
 	w = emptyWorld(t)
-	w.onHost(fmt.Sprintf("truncate -s %dM disk; %s disk; mkdir store; mount -o loop disk store", mib+subject.storeMiB, mkfs))
+	w.onHost(fmt.Sprintf("truncate -s %dM disk; %s disk; mkdir store; mount -o loop disk store", mib+subject.machineMiB+subject.preparedMiB, mkfs))
 	w.copyTemplate()
+	w.onHost(fmt.Sprintf(`over=$(($(df -m --output=avail store | tail -1) - %d)); ((over <= 0)) || fallocate -l ${over}M store/ballast`, mib+subject.machineMiB))
 	return w
 }
 
@@ -189,29 +190,41 @@ func TestDiskLimit(t *testing.T) {
 	needRoot(t)
 	w := newWorld(t)
 	Equal(t, decode[api.Sandbox](w, "create", "a", "--start", "--disk", "48M").Limits.Disk, true)
-	full := func(name string) {
+	full := func(w *world, name string) {
 		t.Helper()
 		Contains(t, w.sh(name, "head -c 48M /dev/zero 2>&1 > /over || true; rm /over"), "No space left")
 	}
 	intact := w.startMarker("a")
 	w.sh("a", "head -c 20M /dev/zero > /data")
-	full("a")
+	full(w, "a")
 	w.lull("point", "take", "a", "--memory")
 	w.lull("fork", "a", "b")
-	full("b")
+	full(w, "b")
 	w.kill(w.host().PID)
 	w.lull("point", "revert", "a", "p1")
 	intact()
-	full("a")
+	full(w, "a")
 
 	Contains(t, w.lull("set", "a", "--disk", "16M"), "next start")
-	w.refused(1, words("restart a"), "do not fit", "lull set a --disk")
+	if subject.reservesDisks {
+		w.refused(1, words("restart a"), "do not fit", "lull set a --disk")
+	} else {
+		w.lull("restart", "a")
+		Contains(t, w.sh("a", "head -c 1M /dev/zero 2>&1 > /over || true; rm -f /over"), "No space left")
+		w.lull("stop", "a")
+	}
 	w.lull("set", "a", "--disk", "none")
 	Equal(t, w.sh("a", "head -c 48M /dev/zero >> /data; stat -c %s /data"), fmt.Sprint(68<<20))
 	Equal(t, w.inspect("a").Limits.Disk, false)
+	w.refused(2, words("set a --disk 1M"), "16 MiB")
+	if !subject.reservesDisks {
+		plain := ownersWorld(t)
+		Equal(t, decode[api.Sandbox](plain, "create", "a", "--disk", "48M").Limits.Disk, true)
+		full(plain, "a")
+		return
+	}
 	w.lull("set", "a", "--disk", "15T")
 	w.refused(1, words("restart a"), "reserved whole")
-	w.refused(2, words("set a --disk 1M"), "16 MiB")
 	w.lull("rm", "-f", "a")
 	w.lull("rm", "-f", "b")
 	w.eventually("the loop devices go", func() bool { return !strings.Contains(w.onHost("losetup"), w.home) })

@@ -46,7 +46,7 @@ func newRig(t *testing.T, mib int) *rig {
 		t.Cleanup(func() { _ = r.group.Remove() })
 		OK(t, r.group.Make())
 	}
-	r.world = onOwnFileSystem(t, mib+subject.storeMiB, "mkfs.ext4 -q -m 0 -E lazy_itable_init=1,lazy_journal_init=1")
+	r.world = onOwnFileSystem(t, mib+subject.machineMiB, "mkfs.ext4 -q -m 0 -E lazy_itable_init=1,lazy_journal_init=1")
 	r.lull("host", "stop")
 	OK(t, durable.SyncAll(r.home))
 	r.ctx, r.api = t.Context(), client.New(client.Options{Dial: r.dial})

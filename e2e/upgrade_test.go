@@ -197,8 +197,10 @@ func TestVerifyReadsEveryPageAndWakesNothing(t *testing.T) {
 	w := newWorld(t)
 	Contains(t, w.lull("doctor", "--verify"), "no saved memory")
 	folders := map[string]string{}
-	for _, name := range words("good rotten old") {
-		folders[name] = "store/gvisor/disks/" + decode[api.Sandbox](w, "create", name, "--start").ID + "/memory/"
+	// Only gVisor has ever saved with no checksum.
+	for _, s := range [][2]string{{"good", subject.name}, {"rotten", subject.name}, {"old", "gvisor"}} {
+		name, engine := s[0], s[1]
+		folders[name] = "store/" + engine + "/disks/" + decode[api.Sandbox](w, "create", name, "--start", "--engine", engine).ID + "/"
 	}
 	// That much is written and read past the page cache.
 	w.sh("rotten", "head -c 40M /dev/urandom > /dev/shm/data")
@@ -208,8 +210,8 @@ func TestVerifyReadsEveryPageAndWakesNothing(t *testing.T) {
 
 	// A failing disk changes no file's time.
 	const rot = `rot() { touch -r $1 time; printf rotten | dd of=$1 bs=1 seek=$(($(stat -c %s $1) - $2)) conv=notrunc status=none; touch -r time $1; }; `
-	w.onHost(rot + "rot " + folders["rotten"] + "pages 4102; rot store/gvisor/disks/pt_*/memory/pages 99999")
-	w.onHost(`sed -i 's/,"pages_written":[0-9]*//' ` + folders["old"] + "manifest.json")
+	w.onHost(rot + "rot " + folders["rotten"] + subject.pages + " 4102; rot " + inStore("disks/pt_*/"+subject.pages) + " 99999")
+	w.onHost(`sed -i 's/,"pages_written":[0-9]*//' ` + folders["old"] + "memory/manifest.json")
 	r := w.try("doctor", "--verify", "--json", "-v")
 	Equal(t, r.code, 1)
 	Contains(t, r.stderr, "good, point p1 (2 of 4)")
@@ -223,7 +225,7 @@ func TestVerifyReadsEveryPageAndWakesNothing(t *testing.T) {
 	Contains(t, r.stdout, "lull restart rotten", "lull point rm good p1", "took no checksum")
 	Equal(t, len(w.processes()), 0)
 
-	w.refused(1, words("wake rotten"), "pages is damaged", "lull restart rotten")
+	w.refused(1, words("wake rotten"), subject.pages+" is damaged", "lull restart rotten")
 	w.lull("wake", "old")
 	w.lull("fork", "good", "files", "--from-point", "p1", "--disk-only")
 	w.refused(1, words("doctor --verify none"), "no sandbox")
