@@ -103,7 +103,7 @@ func (s *Site) CheckFit(m Saved, format int, generation string) error {
 	if len(missing) > 0 {
 		return Unrestorable("it was saved on a CPU with features that this one lacks: %s", strings.Join(missing, ", "))
 	}
-	for _, program := range append([]string{build.Guest}, s.programs...) {
+	for _, program := range slices.Concat(s.programs, []string{build.Guest}) {
 		if _, err := os.Stat(s.Build.Sibling(m.Build).Program(program)); err != nil {
 			return err
 		}
