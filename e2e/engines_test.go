@@ -106,7 +106,10 @@ func prepareTemplate() (script string, err error) {
 	for _, setting := range subject.settings {
 		script += `"$0" config set ` + setting + "; "
 	}
-	return script + `"$0" create first --isolated --start; "$0" rm --force first; "$0" prune; `, subject.plant(filepath.Join(template, subject.name))
+	// The records are put back, so that no world inherits this use.
+	script += `"$0" host stop; cd "$LULL_HOME"; cp lull.db unused
+		"$0" create first --isolated --start; "$0" rm --force first; "$0" host stop; mv unused lull.db`
+	return script, subject.plant(filepath.Join(template, subject.name))
 }
 
 // sharePrepared gives a store what the template's engine has prepared. Nothing writes to those

@@ -22,7 +22,9 @@ func TestAVirtualMachineRunsOnKVMOrIsRefusedClearly(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	OK(t, engines["vm"].plant(filepath.Join(w.home, "vm")))
-	w.lull("config", "unset", "engine.vm.accel")
+	if subject.name == "vm" {
+		w.lull("config", "set", "engine.vm.accel", "kvm")
+	}
 	w.refused(2, words("create a --engine qemu"), `no engine "qemu"`, "--engine gvisor or --engine vm")
 	w.refused(2, words("config set defaults.engine qemu"), "gvisor, vm")
 	w.refused(2, words("config set engine.vm.accel none"), "kvm, tcg")
@@ -65,7 +67,7 @@ func TestAPlainUserHasAVirtualMachineBesideGVisor(t *testing.T) {
 	Equal(t, w.sh("beside", "uname -r") == kernel, false)
 	Contains(t, w.lull("console", "real"), "Linux version "+kernel)
 	Equal(t, w.curl("real", "http://"+api.HostName+port), api.HostName+port)
-	Equal(t, w.curl("beside", "http://"+api.HostName+port), "6")
+	Equal(t, w.curl("beside", "http://"+api.HostName+port), "7")
 
 	Contains(t, w.lull("host", "stop"), "2 sandboxes hibernated")
 	Equal(t, len(w.processes()), 0)
