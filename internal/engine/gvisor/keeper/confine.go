@@ -8,7 +8,7 @@ import (
 	"gvisor.dev/gvisor/pkg/seccomp"
 
 	"lull/internal/engine/control"
-	"lull/internal/engine/gvisor/watch"
+	"lull/internal/engine/watch"
 )
 
 // confine gives the keeper and the sentry an empty, read-only root, and takes

@@ -20,7 +20,7 @@ import (
 	"lull/internal/engine"
 	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/share"
-	"lull/internal/engine/gvisor/watch"
+	"lull/internal/engine/watch"
 	"lull/internal/unixsock"
 )
 

@@ -10,6 +10,7 @@ import (
 	"gvisor.dev/gvisor/pkg/unet"
 
 	"lull/internal/engine/control"
+	"lull/internal/engine/folder"
 	"lull/internal/engine/gvisor/share"
 	"lull/internal/gitguard"
 	"lull/internal/link"

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"lull/internal/engine/control"
-	"lull/internal/engine/gvisor/watch"
+	"lull/internal/engine/watch"
 )
 
 // startWatcher has the guest's watches in the workspace served. If there is none,

@@ -1,15 +1,13 @@
 package share
 
 import (
-	"strconv"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/abi/linux"
-	"gvisor.dev/gvisor/pkg/fsutil"
 	"gvisor.dev/gvisor/pkg/lisafs"
 
-	"lull/internal/gitguard"
+	"lull/internal/engine/folder"
 )
 
 // file is a file, folder or link that the sentry holds. It implements
@@ -18,15 +16,15 @@ type file struct {
 	lisafs.ControlFD
 	refusals
 	server *Server
-	fd     int // O_PATH
-	pin    *pin
+	host   folder.File
 	// stale marks an empty stand-in for a file whose contents are gone.
 	stale bool
 	opens atomic.Int32
 }
 
-func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, p *pin, stat lisafs.Statx) *file {
-	f := &file{server: s, fd: fd, pin: p}
+func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, host folder.File, stat lisafs.Statx) *file {
+	host.Folder, host.Type = s.Folder, uint32(stat.Mode)&unix.S_IFMT
+	f := &file{server: s, host: host}
 	f.Init(conn, node, linux.FileMode(stat.Mode), f)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -37,8 +35,8 @@ func (s *Server) newFile(conn *lisafs.Connection, node *lisafs.Node, fd int, p *
 
 // child takes fd, which is what name in f stands for.
 func (f *file) child(name string, fd int) (*file, lisafs.Statx, error) {
-	p := f.pin.child(name)
-	stat, err := f.server.statPinned(fd, p)
+	p := f.host.Pin.Child(name)
+	stat, err := f.server.describe(f.server.StatPinned(fd, p))
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, stat, err
@@ -52,7 +50,7 @@ func (f *file) child(name string, fd int) (*file, lisafs.Statx, error) {
 			node.InitLocked(name, f.Node())
 		}
 	})
-	return f.server.newFile(f.Conn(), node, fd, p, stat), stat, nil
+	return f.server.newFile(f.Conn(), node, folder.File{FD: fd, Pin: p}, stat), stat, nil
 }
 
 func (f *file) FD() *lisafs.ControlFD {
@@ -66,10 +64,10 @@ func (f *file) Close() {
 	f.server.mu.Lock()
 	defer f.server.mu.Unlock()
 	delete(f.server.files, f)
-	_ = unix.Close(f.fd)
+	f.host.Close()
 }
 
-func (f *file) Stat() (lisafs.Statx, error) { return f.server.statPinned(f.current(), f.pin) }
+func (f *file) Stat() (lisafs.Statx, error) { return f.server.describe(f.host.Stat()) }
 
 // SetStat ignores owners, since every file stays its host owner's.
 func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
@@ -81,29 +79,13 @@ func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
 			failed, failure = failed|req.Mask&mask, err
 		}
 	}
-	procSelfFD, name := f.server.ProcSelfFD, strconv.Itoa(f.current())
 	set(unix.STATX_MODE, func() error {
 		if !f.IsRegular() && !f.IsDir() {
 			return unix.EOPNOTSUPP
 		}
-		_, err := f.guardChange(gitguard.Chmod, func() error { return unix.Fchmodat(procSelfFD, name, safeMode(req.Mode, f.IsDir()), 0) })
-		return err
+		return f.host.Chmod(req.Mode)
 	})
-	set(unix.STATX_SIZE, func() error {
-		access := gitguard.Resize
-		if req.Size == 0 {
-			access = gitguard.Empty
-		}
-		_, err := f.guardChange(access, func() error {
-			fd, err := f.reopen(unix.O_WRONLY)
-			if err != nil {
-				return err
-			}
-			defer func() { _ = unix.Close(fd) }()
-			return unix.Ftruncate(fd, int64(req.Size))
-		})
-		return err
-	})
+	set(unix.STATX_SIZE, func() error { return f.host.Truncate(req.Size) })
 	set(unix.STATX_ATIME|unix.STATX_MTIME, func() error {
 		times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Nsec: unix.UTIME_OMIT}}
 		if req.Mask&unix.STATX_ATIME != 0 {
@@ -112,22 +94,14 @@ func (f *file) SetStat(req lisafs.SetStatReq) (failed uint32, failure error) {
 		if req.Mask&unix.STATX_MTIME != 0 {
 			times[1] = unix.Timespec{Sec: req.Mtime.Sec, Nsec: req.Mtime.Nsec}
 		}
-		return fsutil.Utimensat(procSelfFD, name, times, 0)
+		return f.host.SetTimes(times)
 	})
 	return failed, failure
 }
 
-// safeMode drops setuid, and setgid except on a folder, where it grants nothing.
-func safeMode(mode uint32, dir bool) uint32 {
-	if dir {
-		return mode & (unix.S_ISGID | unix.S_ISVTX | 0o777)
-	}
-	return mode & (unix.S_ISVTX | 0o777)
-}
-
 func (f *file) Walk(name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 	find := f.find
-	if r := f.server.restoring(); r != nil && f.pin.child(name) == nil {
+	if r := f.server.restoring(); r != nil && f.host.Pin.Child(name) == nil {
 		find = func(name string) (*file, lisafs.Statx, error) { return r.find(f, name) }
 	}
 	child, stat, err := find(name)
@@ -135,7 +109,7 @@ func (f *file) Walk(name string) (*lisafs.ControlFD, lisafs.Statx, error) {
 }
 
 func (f *file) find(name string) (*file, lisafs.Statx, error) {
-	fd, err := f.server.openEntry(f.current(), name, f.pin.child(name))
+	fd, err := f.server.OpenEntry(f.host.Current(), name, f.host.Pin.Child(name))
 	if err != nil {
 		return nil, lisafs.Statx{}, err
 	}
@@ -144,9 +118,9 @@ func (f *file) find(name string) (*file, lisafs.Statx, error) {
 
 // WalkStat stops, with no error, at the first name that is missing or is no folder.
 func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) error {
-	dir, p := f.current(), f.pin
+	dir, p := f.host.Current(), f.host.Pin
 	leave := func() {
-		if dir != f.fd {
+		if dir != f.host.FD {
 			_ = unix.Close(dir)
 		}
 	}
@@ -156,10 +130,10 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 		var err error
 		if name == "" {
 			// Only the first name can be empty, and then it stands for f.
-			stat, err = f.server.statPinned(dir, p)
+			stat, err = f.server.describe(f.server.StatPinned(dir, p))
 		} else {
-			p = p.child(name)
-			stat, err = f.server.statEntry(dir, name, p)
+			p = p.Child(name)
+			stat, err = f.server.describe(f.server.StatEntry(dir, name, p))
 		}
 		if err == nil {
 			record(stat)
@@ -169,12 +143,12 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 		}
 		if err == nil && name != "" {
 			var next int
-			if next, err = f.server.openEntry(dir, name, p); err == nil {
+			if next, err = f.server.OpenEntry(dir, name, p); err == nil {
 				leave()
 				dir = next
 			}
 		}
-		if isMissing(err) {
+		if folder.IsMissing(err) {
 			return nil
 		} else if err != nil {
 			return err
@@ -184,13 +158,13 @@ func (f *file) WalkStat(path lisafs.StringArray, record func(lisafs.Statx)) erro
 }
 
 func (f *file) Readlink(buffer func(uint32) []byte) (uint16, error) {
-	n, err := unix.Readlinkat(f.fd, "", buffer(unix.PathMax))
+	n, err := unix.Readlinkat(f.host.FD, "", buffer(unix.PathMax))
 	return uint16(max(n, 0)), err
 }
 
 func (f *file) StatFS() (lisafs.StatFS, error) {
 	var s unix.Statfs_t
-	err := unix.Fstatfs(f.fd, &s)
+	err := unix.Fstatfs(f.host.FD, &s)
 	return lisafs.StatFS{
 		Type: uint64(s.Type), BlockSize: s.Bsize, Blocks: s.Blocks, BlocksFree: s.Bfree, BlocksAvailable: s.Bavail,
 		Files: s.Files, FilesFree: s.Ffree, NameLength: uint64(s.Namelen),

@@ -10,11 +10,9 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
-	"gvisor.dev/gvisor/pkg/lisafs"
-)
 
-// copyBudget bounds the copies of open files that a save keeps, smallest first.
-const copyBudget = 64 << 20
+	"lull/internal/engine/folder"
+)
 
 // index describes a held file, which is the copies, then the index as JSON, then the
 // index's offset as 8 little-endian bytes.
@@ -26,28 +24,12 @@ type index struct {
 
 // held describes something in the folder that a saved guest holds.
 type held struct {
-	Path     []byte                `json:"path"`
-	Mode     uint32                `json:"mode"`
-	Inode    uint64                `json:"inode"`
-	Born     lisafs.StatxTimestamp `json:"born"`
-	Modified lisafs.StatxTimestamp `json:"modified"`
-	Size     int64                 `json:"size"`
+	Path []byte `json:"path"`
+	folder.Likeness
 	// Copy is the offset of the file's contents, if they were kept.
 	Copy *int64 `json:"copy,omitempty"`
 
 	file *file
-}
-
-// isStill reports whether stat describes what the guest held. A folder or a link
-// is known by its path. So is a file that looks unchanged, since some file systems
-// do not keep inode numbers.
-func (h *held) isStill(stat lisafs.Statx) bool {
-	if uint32(stat.Mode)&unix.S_IFMT != h.Mode&unix.S_IFMT {
-		return false
-	}
-	return h.Mode&unix.S_IFMT != unix.S_IFREG ||
-		stat.Ino == h.Inode && stat.Btime == h.Born ||
-		int64(stat.Size) == h.Size && stat.Mtime == h.Modified
 }
 
 // SaveHeld writes what the sentry holds to out, so that a restore can stand in
@@ -65,17 +47,17 @@ func (s *Server) SaveHeld(out *os.File, watches []byte) error {
 	}
 	var all []*held
 	for path, f := range newest {
-		if stat, err := s.statOf(f.fd); err == nil {
-			all = append(all, &held{Path: []byte(path), Mode: uint32(stat.Mode), Inode: stat.Ino, Born: stat.Btime, Modified: stat.Mtime, Size: int64(stat.Size), file: f})
+		if stat, err := folder.Stat(f.host.FD, ""); err == nil {
+			all = append(all, &held{Path: []byte(path), Likeness: folder.LikenessOf(stat), file: f})
 		}
 	}
 	slices.SortFunc(all, func(a, b *held) int { return cmp.Compare(a.Size, b.Size) })
 	var end int64
 	for _, h := range all {
-		if !h.file.IsRegular() || h.file.stale || h.file.opens.Load() == 0 || end+h.Size > copyBudget {
+		if !h.file.IsRegular() || h.file.stale || h.file.opens.Load() == 0 || end+h.Size > folder.CopyBudget {
 			continue
 		}
-		fd, err := s.reopen(h.file.fd, unix.O_RDONLY)
+		fd, err := s.Reopen(h.file.host.FD, unix.O_RDONLY)
 		if err != nil {
 			continue
 		}

@@ -1,22 +1,21 @@
 package share
 
 import (
-	"errors"
 	"io"
 	"os"
 	"path"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/lisafs"
+
+	"lull/internal/engine/folder"
 )
 
 // restore answers a sentry that is loading a saved kernel. gVisor looks up every
 // file that the guest held, and gives up if one is missing. It also makes again,
 // for a moment, each deleted file that the guest held. For both, restore supplies
-// a stand-in: a real file, made in the attic and unlinked at once, which behaves
-// as any deleted file does. The folder itself is never changed.
+// a stand-in. The folder itself is never changed.
 type restore struct {
 	server *Server
 	copies *os.File
@@ -42,7 +41,7 @@ func (s *Server) BeginRestore(in *os.File) (watches []byte, end func(), err erro
 	r := &restore{server: s, copies: in, taken: map[entry]bool{}, made: map[entry]int{}}
 	index, err := readIndex(in, info.Size())
 	if err == nil {
-		err = s.setLocal(index.Local)
+		err = s.SetLocal(index.Local)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -85,8 +84,8 @@ func (r *restore) find(dir *file, name string) (*file, lisafs.Statx, error) {
 		// A second name of a file that the guest holds by its first.
 		h = &held{Mode: unix.S_IFREG | 0o644}
 	}
-	if fd, err := openPath(dir.current(), name); err == nil {
-		if stat, err := r.server.statOf(fd); err == nil && (h.isStill(stat) || !known && stat.Mode&unix.S_IFMT == unix.S_IFREG) {
+	if fd, err := folder.OpenName(dir.host.Current(), name); err == nil {
+		if stat, err := folder.Stat(fd, ""); err == nil && (h.IsStill(stat) || !known && stat.Mode&unix.S_IFMT == unix.S_IFREG) {
 			return dir.child(name, fd)
 		}
 		_ = unix.Close(fd)
@@ -110,12 +109,12 @@ func (r *restore) create(dir *file, name string, mode uint32) (*file, lisafs.Sta
 	if r.taken[key] {
 		return nil, lisafs.Statx{}, unix.EEXIST
 	}
-	fd, err := r.standIn(&held{Mode: mode})
+	fd, err := r.server.StandIn(mode, nil)
 	if err != nil {
 		return nil, lisafs.Statx{}, err
 	}
 	r.taken[key], r.made[key] = true, fd
-	if fd, err = r.server.reopen(fd, unix.O_PATH); err != nil {
+	if fd, err = r.server.Reopen(fd, unix.O_PATH); err != nil {
 		return nil, lisafs.Statx{}, err
 	}
 	return dir.child(name, fd)
@@ -125,56 +124,19 @@ func (r *restore) create(dir *file, name string, mode uint32) (*file, lisafs.Sta
 func (r *restore) abandon(f *file) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	fd, err := r.standIn(&held{Mode: uint32(f.FileType()) | 0o700})
+	fd, err := r.server.StandIn(f.host.Type|0o700, nil)
 	if err != nil {
 		return err
 	}
-	_ = unix.Close(f.fd)
-	f.fd, f.stale = fd, true
+	f.host.Close()
+	f.host.FD, f.stale = fd, true
 	return nil
 }
 
 // standIn returns an O_PATH descriptor of a nameless likeness of h.
 func (r *restore) standIn(h *held) (int, error) {
-	fd, err := r.server.nameless(h.Mode)
-	if err == nil && h.Copy != nil {
-		if err = r.fill(fd, h); err != nil {
-			_ = unix.Close(fd)
-		}
+	if h.Copy == nil {
+		return r.server.StandIn(h.Mode, nil)
 	}
-	return fd, err
-}
-
-// nameless makes a file of that type and mode in the attic, and unlinks it. Calls
-// must not overlap.
-func (s *Server) nameless(mode uint32) (fd int, err error) {
-	const name = "stand-in"
-	attic, unlinkFlags := s.Attic, 0
-	switch fileType := mode & unix.S_IFMT; fileType {
-	case unix.S_IFDIR:
-		err, unlinkFlags = unix.Mkdirat(attic, name, safeMode(mode, true)), unix.AT_REMOVEDIR
-	case unix.S_IFLNK:
-		err = unix.Symlinkat("deleted", attic, name)
-	default:
-		err = unix.Mknodat(attic, name, fileType|safeMode(mode, false), 0)
-	}
-	if err != nil {
-		return -1, err
-	}
-	fd, err = openPath(attic, name)
-	if err = errors.Join(err, unix.Unlinkat(attic, name, unlinkFlags)); err != nil {
-		_ = unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
-}
-
-func (r *restore) fill(fd int, h *held) error {
-	writable, err := r.server.reopen(fd, unix.O_WRONLY)
-	if err != nil {
-		return err
-	}
-	out := os.NewFile(uintptr(writable), "stand-in "+strconv.Quote(string(h.Path)))
-	_, err = io.Copy(out, io.NewSectionReader(r.copies, *h.Copy, h.Size))
-	return errors.Join(err, out.Close())
+	return r.server.StandIn(h.Mode, io.NewSectionReader(r.copies, *h.Copy, h.Size))
 }
