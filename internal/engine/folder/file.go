@@ -1,7 +1,9 @@
 package folder
 
 import (
+	"cmp"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -127,3 +129,31 @@ func (f File) reopen(flags uint32) (int, error) {
 }
 
 const capabilities = "security.capability"
+
+// maxNames of the longest kind fit in a path.
+const maxNames = 15
+
+// Find returns what names lead to from the top, without its Type. p is its pin. A link on the way
+// gives ELOOP.
+func (f *Folder) Find(names []string, p *Pin) (file File, err error) {
+	file = File{Folder: f, FD: f.Root, Pin: p, Top: len(names) == 0}
+	if p.Floats() {
+		file.FD, _, err = f.openByPath(p.path)
+		return file, err
+	}
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
+	for first := true; err == nil && (first || len(names) > 0); first = false {
+		dir, n := file.FD, min(len(names), maxNames)
+		file.FD, err = unix.Openat2(dir, cmp.Or(strings.Join(names[:n], "/"), "."), &how)
+		if names = names[n:]; !first {
+			_ = unix.Close(dir)
+		}
+	}
+	return file, err
+}
+
+// HasLeft reports whether the host has moved f out of the folder.
+func (f File) HasLeft() bool {
+	_, _, err := f.hostPath()
+	return err != nil
+}

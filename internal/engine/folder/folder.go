@@ -8,6 +8,7 @@ package folder
 import (
 	"os"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -79,15 +80,15 @@ func OpenName(dir int, name string) (int, error) {
 
 // lastFD leaves some descriptors free, so that a guest that holds many files
 // cannot cut the host off from the keeper.
-var lastFD = func() int {
+var lastFD = sync.OnceValue(func() int {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	return int(min(limit.Cur, 1<<30)) - 128
-}()
+})
 
 func openAt(dir int, name string, flags int, mode uint32) (int, error) {
 	fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC|unix.O_NOCTTY, mode)
-	if fd > lastFD {
+	if fd > lastFD() {
 		_ = unix.Close(fd)
 		return -1, unix.ENFILE
 	}

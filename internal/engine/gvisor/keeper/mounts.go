@@ -10,7 +10,6 @@ import (
 	"gvisor.dev/gvisor/pkg/unet"
 
 	"lull/internal/engine/control"
-
 	"lull/internal/engine/gvisor/share"
 	"lull/internal/engine/keeping"
 	"lull/internal/gitguard"
