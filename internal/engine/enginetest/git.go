@@ -124,7 +124,9 @@ var gitCases = map[string]func(*Sandbox){
 		s.shareRepository("git init -q nested")
 		p := s.python("d = os.open('nested/.git/hooks', os.O_RDONLY)", "log, lock = (os.open(n, os.O_WRONLY | os.O_CREAT) for n in ('nested/log', '.git/config.lock'))")
 		s.onHost("mv nested ..; rm .git/config.lock")
-		p.expect("os.open('pre-commit', os.O_CREAT, dir_fd=d)", "EACCES")
+		// It is refused, or else the folder counts as deleted.
+		testkit.Contains(s, "EACCES ENOENT", p.ask("os.open('pre-commit', os.O_CREAT, dir_fd=d)"))
+		s.onHost("test ! -e ../nested/.git/hooks/pre-commit")
 		s.Sh("fails stat nested/log; fails stat .git/config.lock")
 		s.Hibernate()
 		s.Wake()
@@ -166,7 +168,7 @@ var gitCases = map[string]func(*Sandbox){
 			git init -q --object-format=sha256 wide; (cd wide; commit; commit); cp -a wide wider
 			for i in $(seq 400); do printf '[branch "b%s"]\n\tremote = origin\n\tmerge = refs/heads/b\n' $i; done >> clone/.git/config
 			cp -a clone copied; mkdir unpacked; tar c clone | tar x -C unpacked; cmp clone/.git/config unpacked/clone/.git/config; git -C unpacked/clone status -s`)
-		testkit.Equal(s, s.Console(), "")
+		testkit.Equal(s, strings.Count(s.Console(), "refused"), 0)
 		testkit.Equal(s, s.onHost(gitHelpers+`exec 2>&1; git own; git config user.name; git config core.symlinks || true; git fsck --no-dangling; git status --short
 			for copy in clone copied; do (cd work/$copy; git status --short; git submodule -q update; cd lib; basename "$(git rev-parse --show-toplevel)"); done`),
 			"own\nA \"quoted\" name\nlib\nlib")

@@ -127,13 +127,71 @@ var shareCases = map[string]func(*Sandbox){
 		s.Boot()
 		s.Sh(`mkdir many; (cd many; seq 3000 | sed 's/$/-with-a-name-long-enough-to-fill-several-replies/' | xargs touch)
 			echo one > a; ln a hard; ln -s a soft; echo two >> soft; truncate -s 6 hard; chmod 640 a; touch -d 2001-01-01 a; touch -h soft; cp -a a copy
-			mkfifo pipe; echo through > pipe & test "$(cat pipe)" = through; rm pipe
+			mkfifo pipe; echo through > pipe & test "$(cat pipe)" = through; chmod 600 pipe; test -p pipe; test "$(find . -type p)" = ./pipe
 			git init -q; git add a soft; git -c user.name=a -c user.email=a@localhost commit -qm first; git gc -q; git fsck
 			cp /bin/true program; ./program`)
 		const look = `ls many | wc -l; stat -c '%n %a %h %s %Y' a copy; readlink soft; cat hard .git/HEAD`
 		testkit.Equal(s, s.onHost(look), s.Sh(look))
+		// A program on the host that opened a pipe would wait.
+		testkit.Equal(s, s.onHost("find . -type p"), "")
 		// The guest must have let go of the program, or the host could not run it.
 		testkit.Contains(s, s.onHost(look+"; ./program"), "3000\na 640 2 6 9783", "one\ntwref: ")
+	},
+	"it sees each of the host's edits at once": func(s *Sandbox) {
+		s.share()
+		s.onHost("mkdir d; echo 0 > d/f")
+		s.Boot()
+		p := s.python("held = os.open('d/f', os.O_RDONLY)")
+		const look = "open('d/f').read(), os.pread(held, 9, 0), oct(os.stat('d/f').st_mode)[-3:], os.path.exists('d/new'), sorted(os.listdir('d'))"
+		for range 5 {
+			s.onHost("printf a > d/f; chmod 644 d/f; rm -f d/new")
+			p.expect(look, "('a', b'a', '644', False, ['f'])")
+			s.onHost("printf b > d/f; chmod 600 d/f; touch d/new")
+			p.expect(look, "('b', b'b', '600', True, ['f', 'new'])")
+		}
+		p.expect("log = open('d/f', 'ab', 0); os.chdir('d')", "None")
+		s.onHost("printf c >> d/f; mv d e; mkdir d")
+		p.expect("log.write(b'd'), open('f').read(), os.listdir('../d')", "(1, 'bcd', [])")
+		s.Hibernate()
+		s.onHost("touch d/f")
+		s.Wake()
+		p.expect("os.listdir('../d'), os.path.exists('../d/f')", "(['f'], True)")
+	},
+	"sockets, locks and mappings work there, and outlast a save": func(s *Sandbox) {
+		s.share()
+		s.Boot()
+		p := s.python(
+			"server = socket.socket(socket.AF_UNIX); server.bind('socket'); server.listen()",
+			"import fcntl; f = open('file', 'w+b'); f.truncate(8 << 20); fcntl.flock(f, fcntl.LOCK_EX); fcntl.lockf(f, fcntl.LOCK_EX)",
+			"m = mmap.mmap(f.fileno(), 0)",
+		)
+		for _, letter := range []string{"a", "b"} {
+			p.expect("m[:] = b'"+letter+"' * len(m)", "None")
+			s.Hibernate()
+			testkit.Equal(s, s.onHost("tr -d "+letter+" < file | wc -c"), "0")
+			s.Wake()
+			s.Sh(`fails flock -n file true; fails python3 -c "import fcntl; fcntl.lockf(open('file', 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+				python3 -c "import socket; c = socket.socket(socket.AF_UNIX); c.connect('socket'); c.send(b'hello')"`)
+			p.expect("server.accept()[0].recv(9)", "b'hello'")
+		}
+	},
+	"without its folder it wakes into one of its own": func(s *Sandbox) {
+		s.share()
+		s.onHost("printf text > file")
+		s.Boot()
+		p, shared := s.python("f = os.open('file', os.O_RDWR)"), s.Spec.Workspace
+		s.Hibernate()
+		s.Spec.Workspace = ""
+		for _, name := range []string{"a", "b"} {
+			s.Wake()
+			p.expect("os.pwrite(f, b'n', 0), os.pread(f, 9, 0), open('"+name+"', 'w').write('own'), os.getcwd()", "(1, b'next', 3, '/workspace')")
+			s.Sh("test ! -e file; test -s " + name)
+			s.Hibernate()
+		}
+		s.Boot()
+		testkit.Equal(s, s.Sh("stat -c %u . a; cat *"), "1000\n1000\nownown")
+		s.Spec.Workspace = shared
+		testkit.Equal(s, s.onHost("ls; cat file"), "file\ntext")
 	},
 	"nothing that the guest writes is privileged, and links lead nowhere on the host": func(s *Sandbox) {
 		s.share()

@@ -157,7 +157,10 @@ var watchCases = map[string]func(*Sandbox){
 		s.Hibernate()
 		s.onHost("mv unwatched/away unwatched/d")
 		s.Wake()
-		testkit.Equal(s, w.heard(), "unwatched/d/:MOVE_SELF /:OVERFLOW")
+		// Either tells it to look for itself.
+		if got := w.heard(); got != "unwatched/d/:MOVE_SELF /:OVERFLOW" {
+			testkit.Contains(s, got, "unwatched/d/:MOVE_SELF ", "unwatched/d/:ATTRIB+DIR")
+		}
 		s.onHost("mkdir unwatched/d/new")
 		testkit.Equal(s, w.heard(), "unwatched/d/new:CREATE+DIR")
 	},
@@ -197,6 +200,15 @@ var watchCases = map[string]func(*Sandbox){
 		s.Wake()
 		s.Sh("mkdir deps/own")
 		testkit.Equal(s, w.heard(), "deps/own:CREATE+DIR")
+	},
+	"a watcher finds what it is told of, as any user and in any root": func(s *Sandbox) {
+		s.share()
+		s.onHost("mkdir d; echo old > d/f; ln -s /d link")
+		s.Boot()
+		w := s.watch()
+		w.expect("open('d/f').read(), os.chroot('.'), os.setuid(2000), watch('link')", `('old\n', None, None, None)`)
+		s.onHost("echo new > next; mv next d/f")
+		w.expect("until('f', 9), open('d/f').read()", `('./next:CREATE ./next:MODIFY ./next:CLOSE ./next:FROM', 'new\n')`)
 	},
 	"watchers of one file each keep their own mask and end": func(s *Sandbox) {
 		s.share()

@@ -27,7 +27,7 @@ func (f File) Create(name string, mode, flags uint32) (h Handle, err error) {
 // Make makes in f a file of the type that mode has, which for a link leads to target.
 func (f File) Make(name string, mode uint32, target string) error {
 	fileType := mode & unix.S_IFMT
-	if fileType == unix.S_IFCHR || fileType == unix.S_IFBLK || fileType == 0 {
+	if fileType != unix.S_IFREG && fileType != unix.S_IFDIR && fileType != unix.S_IFLNK && fileType != unix.S_IFSOCK {
 		return unix.EPERM
 	}
 	if _, err := f.guardCreate(name, fileType, target, func() error { return makeAt(f.FD, name, mode, target) }); err != nil {

@@ -1,6 +1,6 @@
 // Package folder is what a file server may do to a host folder for a guest.
 //
-// It stays inside the folder, follows no link, and makes no device and nothing setuid. What it
+// It stays inside the folder, follows no link, and makes no device, no pipe and nothing setuid. What it
 // makes belongs to the folder's owner. Its callers check that each name is that of one entry, and
 // let no call overlap a rename.
 package folder
@@ -8,7 +8,6 @@ package folder
 import (
 	"os"
 	"strconv"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -80,15 +79,18 @@ func OpenName(dir int, name string) (int, error) {
 
 // lastFD leaves some descriptors free, so that a guest that holds many files
 // cannot cut the host off from the keeper.
-var lastFD = sync.OnceValue(func() int {
+var lastFD = usableFDs()
+
+// usableFDs is negative in a keeper that has been confined.
+func usableFDs() int {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	return int(min(limit.Cur, 1<<30)) - 128
-})
+}
 
 func openAt(dir int, name string, flags int, mode uint32) (int, error) {
 	fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC|unix.O_NOCTTY, mode)
-	if fd > lastFD() {
+	if fd > lastFD && fd > usableFDs() {
 		_ = unix.Close(fd)
 		return -1, unix.ENFILE
 	}

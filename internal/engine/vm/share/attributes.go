@@ -10,6 +10,28 @@ import (
 // blockSize has programs write in large pieces, since each is a round trip.
 const blockSize = 64 << 10
 
+// pipeMark is what the host has for a pipe that the guest makes. A real one would stall any program
+// that opened it, as git would one named .gitignore.
+const pipeMark = unix.S_IFSOCK | unix.S_ISVTX
+
+// hostMode returns what to store for the guest's mode.
+func hostMode(mode uint32) uint32 {
+	switch mode & unix.S_IFMT {
+	case unix.S_IFIFO:
+		return pipeMark | mode&0o777
+	case unix.S_IFSOCK:
+		return mode &^ unix.S_ISVTX
+	}
+	return mode
+}
+
+func guestMode(mode uint32) uint32 {
+	if mode&(unix.S_IFMT|unix.S_ISVTX) == pipeMark {
+		return unix.S_IFIFO | mode&0o777
+	}
+	return mode
+}
+
 // describe returns st as the guest is to see it.
 func (s *Server) describe(st unix.Statx_t) fuse.Attr {
 	// The guest has one device for all of the host's.
@@ -18,7 +40,7 @@ func (s *Server) describe(st unix.Statx_t) fuse.Attr {
 	}
 	return fuse.Attr{
 		Inode: st.Ino, Size: st.Size, Blocks: st.Blocks, BlockSize: blockSize,
-		Mode: uint32(st.Mode), Links: st.Nlink, User: link.WorkspaceOwner, Group: link.WorkspaceOwner,
+		Mode: guestMode(uint32(st.Mode)), Links: st.Nlink, User: link.WorkspaceOwner, Group: link.WorkspaceOwner,
 		Accessed: st.Atime.Sec, AccessedNanos: st.Atime.Nsec, Modified: st.Mtime.Sec, ModifiedNanos: st.Mtime.Nsec, Changed: st.Ctime.Sec, ChangedNanos: st.Ctime.Nsec,
 	}
 }
@@ -50,6 +72,9 @@ func (s *Server) setAttr(n *node, r *fuse.Request) ([]byte, error) {
 	}
 	defer f.Close()
 	if in.Valid&fuse.SetMode != 0 {
+		if f.Type == unix.S_IFSOCK {
+			in.Mode = in.Mode&0o777 | uint32(f.stat.Mode)&unix.S_ISVTX
+		}
 		err = f.Chmod(in.Mode)
 	}
 	if err == nil && in.Valid&fuse.SetSize != 0 {

@@ -60,12 +60,12 @@ func (s *Server) made(dir *node, f found, name string) ([]byte, error) {
 	return fuse.Bytes(&entry), err
 }
 
-// make also makes real pipes and sockets. The guest's kernel connects their ends by itself.
+// make also makes pipes and sockets, whose ends the guest's kernel connects by itself.
 func (s *Server) make(dir *node, r *fuse.Request) ([]byte, error) {
 	mode, target := uint32(unix.S_IFLNK), ""
 	switch r.Op {
 	case fuse.Mknod:
-		mode = fuse.Take[fuse.MknodIn](r).Mode
+		mode = hostMode(fuse.Take[fuse.MknodIn](r).Mode)
 	case fuse.Mkdir:
 		mode = fuse.Take[fuse.MkdirIn](r).Mode&^unix.S_IFMT | unix.S_IFDIR
 	}

@@ -98,6 +98,10 @@ func (l *listing) addFromHost(h *handle, offset int64) error {
 			r := &fuse.Request{Rest: rest}
 			d := fuse.Dirent{Inode: fuse.Take[uint64](r), Next: fuse.Take[int64](r)}
 			rest, d.Type = rest[fuse.Take[uint16](r):], uint32(fuse.Take[uint8](r))
+			if d.Type == unix.DT_SOCK {
+				// It may stand for a pipe.
+				d.Type = unix.DT_UNKNOWN
+			}
 			if name := r.Text(); h.node.pin.Child(name) == nil && !l.add(d, name) {
 				return nil
 			}

@@ -52,7 +52,7 @@ func (n *node) fileType() uint32 { return n.mode & unix.S_IFMT }
 func (n *node) isDir() bool      { return n.fileType() == unix.S_IFDIR }
 
 func (n *node) is(st unix.Statx_t) bool {
-	return n.id == fuse.RootID || n.pin != nil || n.identity == identity{st.Ino, st.Btime} && n.fileType() == uint32(st.Mode)&unix.S_IFMT
+	return n.id == fuse.RootID || n.pin != nil || n.identity == identity{st.Ino, st.Btime} && (guestMode(n.mode)^guestMode(uint32(st.Mode)))&unix.S_IFMT == 0
 }
 
 func (n *node) become(st unix.Statx_t) {

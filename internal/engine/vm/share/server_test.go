@@ -1,0 +1,227 @@
+package share
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"lull/internal/engine/vm/share/fuse"
+	. "lull/internal/testkit"
+)
+
+func TestOnlyOneEntryCanBeNamed(t *testing.T) {
+	g := newGuest(t)
+	root, file := raw(uint64(fuse.RootID)), raw(g.walk("b"))
+	for _, name := range []string{"", ".", "..", "../outside", "a/b", "/etc", "up/a"} {
+		for op, parts := range map[fuse.Op][][]byte{
+			fuse.Lookup: {text(name)}, fuse.Unlink: {text(name)}, fuse.Rmdir: {text(name)}, fuse.Symlink: {text(name), text("b")}, fuse.Link: {file, text(name)},
+			fuse.Mkdir: {raw(fuse.MkdirIn{}), text(name)}, fuse.Mknod: {raw(fuse.MknodIn{Mode: unix.S_IFREG}), text(name)}, fuse.Create: {raw(fuse.CreateIn{}), text(name)},
+			fuse.Rename: {root, text("b"), text(name)}, fuse.Rename2: {root, raw(uint64(0)), text(name), text("new")},
+		} {
+			g.refused(unix.EINVAL, op, fuse.RootID, parts...)
+		}
+	}
+}
+
+func TestNoLinkIsFollowed(t *testing.T) {
+	g := newGuest(t)
+	before := g.host(outside)
+	up, link, dir := g.walk("up"), g.walk("link"), g.walk("a")
+	g.refused(unix.ENOTDIR, fuse.Lookup, up, text("a"))
+	g.refused(unix.EPERM, fuse.OpenDir, up, raw(uint64(0)))
+	g.refused(unix.EPERM, fuse.Open, link, raw(uint64(0)))
+	g.refused(unix.EOPNOTSUPP, fuse.SetAttr, link, raw(fuse.SetAttrIn{Valid: fuse.SetMode}))
+	g.refused(unix.EPERM, fuse.SetAttr, link, raw(fuse.SetAttrIn{Valid: fuse.SetSize}))
+	g.must(fuse.SetAttr, link, raw(fuse.SetAttrIn{Valid: fuse.SetModified}))
+	g.must(fuse.Link, fuse.RootID, raw(link), text("second"))
+	Equal(t, g.host(outside), before)
+	// Even the folder that it knew is not followed out.
+	g.host("mv shared/a outside/moved; ln -s ../outside/moved shared/a")
+	g.refused(unix.ENOENT, fuse.Mkdir, dir, raw(fuse.MkdirIn{}), text("new"))
+}
+
+func TestKnownFilesHoldNoDescriptors(t *testing.T) {
+	g := newGuest(t)
+	g.host("cd shared; seq 200 | xargs mkdir")
+	before := descriptors()
+	var all []byte
+	for i := range 200 {
+		dir := g.walk(fmt.Sprint(i + 1))
+		g.must(fuse.GetAttr, dir)
+		all = append(all, raw(fuse.Forgotten{Node: dir, Count: 1})...)
+	}
+	Equal(t, descriptors(), before)
+	g.must(fuse.BatchForget, 0, raw(uint64(200)), all)
+	g.inTurn(func() { Equal(t, fmt.Sprint(len(g.nodes), len(g.cache.byWatch)), "1 1") })
+}
+
+func TestPathsCanBeLongerThanTheHostTakes(t *testing.T) {
+	g := newGuest(t)
+	dir := uint64(fuse.RootID)
+	for range 40 {
+		dir = fuse.Take[fuse.EntryOut](g.must(fuse.Mkdir, dir, raw(fuse.MkdirIn{Mode: 0o755}), text(strings.Repeat("x", 255)))).Node
+	}
+	g.hibernate("")
+	g.must(fuse.Mkdir, dir, raw(fuse.MkdirIn{Mode: 0o755}), text("last"))
+}
+
+func TestOnlyTheHostsChangesAreAnnounced(t *testing.T) {
+	g := newGuest(t)
+	file, handle := g.walk("b"), g.openFile("b")
+	g.must(fuse.Write, file, raw(fuse.TransferIn{Handle: handle, Size: 1}), []byte("x"))
+	g.must(fuse.Release, file, raw(handle))
+	g.must(fuse.Mkdir, fuse.RootID, raw(fuse.MkdirIn{Mode: 0o755}), text("own"))
+	g.must(fuse.Rename, fuse.RootID, raw(uint64(fuse.RootID)), text("own"), text("moved"))
+	g.must(fuse.Rmdir, fuse.RootID, text("moved"))
+	Equal(t, len(g.take(fuse.Stale)), 0)
+	g.host("echo > shared/b; touch shared/new")
+	g.must(fuse.StatFS, 0)
+	stale := slices.Concat(g.take(fuse.Stale)...)
+	Contains(t, string(stale), string(fuse.AppendInvalidation(nil, file, true)), string(fuse.AppendExpiry(nil, fuse.RootID, "new")))
+}
+
+func TestAListingSurvivesASaveAndDeletions(t *testing.T) {
+	g := newGuest(t, "x", "y/z")
+	g.host("cd shared; mkdir x; seq 300 | xargs touch")
+	handle := fuse.Take[fuse.OpenOut](g.must(fuse.OpenDir, fuse.RootID, raw(uint64(0)))).Handle
+	var names []string
+	for d, size := (fuse.Dirent{}), uint32(40); ; size = 1024 {
+		reply := g.must(fuse.ReadDir, fuse.RootID, raw(fuse.TransferIn{Handle: handle, Offset: d.Next, Size: size}))
+		if len(reply.Rest) == 0 {
+			break
+		}
+		for len(reply.Rest) > 0 {
+			d = fuse.Take[fuse.Dirent](reply)
+			names, reply.Rest = append(names, string(reply.Rest[:d.NameSize])), reply.Rest[(d.NameSize+7)&^7:]
+		}
+		g.ask(fuse.Unlink, fuse.RootID, text(names[len(names)-1]))
+		g.hibernate("")
+	}
+	Equal(t, len(names), 300+len(strings.Fields(". .. a b up link x y")))
+	Equal(t, len(slices.Compact(slices.Sorted(slices.Values(names)))), len(names))
+}
+
+func TestASaveKeepsWhatOnlyTheGuestHasOrFails(t *testing.T) {
+	g := newGuest(t)
+	file, handle := g.walk("b"), g.openFile("b")
+	resize := func(size uint64) {
+		g.must(fuse.SetAttr, file, raw(fuse.SetAttrIn{Valid: fuse.SetSize | fuse.SetHandle, Handle: handle, Size: size}))
+	}
+	g.must(fuse.Unlink, fuse.RootID, text("b"))
+	resize(privateBudget + 1)
+	_, err := g.save()
+	Contains(t, fmt.Sprint(err), "deleted files")
+	g.Thaw()
+	resize(65 << 20)
+	g.hibernate("")
+	Equal(t, string(g.must(fuse.Read, file, raw(fuse.TransferIn{Handle: handle, Size: 4})).Rest), "text")
+}
+
+// outside changes if anything beyond the folder does.
+const outside = `ls; find outside -printf '%p %m %n %s %T@ %C@\n'; cat outside/a`
+
+// checkConfined also checks that the tree is sound.
+func (g *guest) checkConfined(before string) {
+	Equal(g, g.host(outside+`; chmod -R u+rwx shared; find shared -type p -o -type b -o -type c -o ! -type d -perm /6000`), before)
+	g.inTurn(func() {
+		for id, n := range g.nodes {
+			Equal(g, id == fuse.RootID || n.lookups > 0 || len(n.children)+len(n.handles) > 0, true)
+			Equal(g, n.parent == nil || n.parent.children[n.name] == n && g.nodes[n.parentID] == n.parent, true)
+			// This ends only if there is no loop.
+			n.names()
+		}
+	})
+}
+
+// someRequest returns one that is likely to be carried out.
+func someRequest(r *rand.Rand, lastNode, lastHandle uint64) []byte {
+	recent := func(last uint64) uint64 { return max(last, 1) - r.Uint64N(min(max(last, 1), 12)) }
+	node := func() uint64 { return []uint64{fuse.RootID, recent(lastNode)}[r.IntN(2)] }
+	name := func() []byte { return text([]string{"a", "b", "up", "link", "pin", "local", ".."}[r.IntN(7)]) }
+	mode := []uint32{unix.S_IFREG, unix.S_IFDIR, unix.S_IFIFO, unix.S_IFCHR, unix.S_IFBLK, unix.S_IFLNK, 0}[r.IntN(7)] | 0o7777
+	transfer := raw(fuse.TransferIn{Handle: recent(lastHandle), Size: 512})
+	all := [][]byte{
+		request(fuse.Lookup, node(), name()), request(fuse.Forget, node(), raw(r.Uint64N(3))), request(fuse.GetAttr, node()), request(fuse.ReadLink, node()),
+		request(fuse.SetAttr, node(), raw(fuse.SetAttrIn{Valid: r.Uint32(), Mode: mode, Handle: recent(lastHandle)})),
+		request(fuse.Symlink, node(), name(), text("../outside")), request(fuse.Mknod, node(), raw(fuse.MknodIn{Mode: mode}), name()),
+		request(fuse.Mkdir, node(), raw(fuse.MkdirIn{Mode: mode}), name()), request(fuse.Unlink, node(), name()), request(fuse.Rmdir, node(), name()),
+		request(fuse.Rename2, node(), raw(node()), raw(r.Uint64N(5)), name(), name()), request(fuse.Link, node(), raw(node()), name()),
+		request(fuse.Open, node(), raw(r.Uint64())), request(fuse.OpenDir, node(), raw(uint64(0))), request(fuse.Create, node(), raw(fuse.CreateIn{Flags: r.Uint32(), Mode: mode}), name()),
+		request(fuse.Read, 0, transfer), request(fuse.Write, 0, transfer, make([]byte, 512)), request(fuse.ReadDirPlus, 0, transfer),
+		request(fuse.Release, 0, transfer), request(fuse.Seek, 0, transfer), append([]byte{fuse.Stale}, raw(r.Uint64())...),
+	}
+	return all[r.IntN(len(all))]
+}
+
+func TestAnyRequestsStayInTheFolderAndLeakNothing(t *testing.T) {
+	for seed := range uint64(4) {
+		r, g := rand.New(rand.NewPCG(seed, 0)), newGuest(t, "pin/local")
+		before, open := g.host(outside), descriptors()
+		for i := range 6000 {
+			g.tell(someRequest(r, g.lastNode, g.lastHandle))
+			if i%1500 == 1499 {
+				g.checkConfined(before)
+				g.hibernate("cd shared; rm -rf a b; mkdir -p a/b; ln -s ../outside b")
+			}
+		}
+		for _, message := range g.take(fuse.Kernel) {
+			Equal(t, bytes.Contains(message, []byte("secret")), false)
+		}
+		g.end()
+		// Each start leaves one for its pins.
+		Equal(t, descriptors(), open+4-1)
+	}
+}
+
+func FuzzRequests(f *testing.F) {
+	r := rand.New(rand.NewPCG(0, 0))
+	const separator = "\xfe\xfd"
+	for range 4 {
+		var all []byte
+		for range 24 {
+			all = append(append(all, someRequest(r, 4, 2)...), separator...)
+		}
+		f.Add(all)
+	}
+	f.Fuzz(func(t *testing.T, all []byte) {
+		g := newGuest(t, "pin/local")
+		before := g.host(outside)
+		g.openFile("b")
+		g.walk("up")
+		g.walk("a")
+		for message := range bytes.SplitSeq(all, []byte(separator)) {
+			// A watcher cannot be ended, and the disk must not be filled.
+			if len(message) > 0 && message[0] != fuse.Watch && fuse.Parse(message[1:]).Op != fuse.Allocate {
+				g.tell(message)
+			}
+		}
+		g.checkConfined(before)
+		Equal(t, bytes.Contains(slices.Concat(g.take(fuse.Kernel)...), []byte("secret\n")) && !bytes.Contains(all, []byte("secret")), false)
+	})
+}
+
+func FuzzRestore(f *testing.F) {
+	seed := newGuest(f, "pin/local")
+	seed.openFile("b")
+	seed.walk("a/b")
+	seed.walk("pin/local")
+	whole := Must(seed.save()).Bytes()
+	f.Add(whole)
+	f.Add(whole[:len(whole)/2])
+	f.Fuzz(func(t *testing.T, saved []byte) {
+		g := newGuest(t)
+		before := g.host(outside)
+		restored, err := New(g.opts, bytes.NewReader(saved))
+		if err == nil && restored.folder != nil {
+			g.end()
+			g.Server = restored
+			g.Thaw()
+		}
+		g.checkConfined(before)
+	})
+}
