@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"lull/api"
+	"lull/internal/debian"
 	"lull/internal/registries"
 	"lull/internal/store"
 )
@@ -30,7 +31,7 @@ func (l *Library) bakeLab(ctx context.Context, job *Job) (store.Image, error) {
 		return store.Image{}, err
 	}
 	bake := l.installOnBase
-	if canBootstrap() {
+	if debian.CanBootstrap() {
 		bake = l.bootstrap
 	}
 	made, err := bake(ctx, job)
@@ -52,10 +53,10 @@ func (l *Library) bootstrap(ctx context.Context, job *Job) (image store.Image, e
 		defer close(sourceDone)
 		_ = w.CloseWithError(l.Source(ctx, w, job.Progress))
 	}()
-	err = l.Engine.AddLayer(ctx, image.Layers[0], r)
+	err = l.Layers.AddLayer(ctx, image.Layers[0], r)
 	_ = r.Close()
 	if <-sourceDone; err == nil {
-		image.Bytes, err = l.Engine.LayerBytes(ctx, image.Layers)
+		image.Bytes, err = l.Layers.LayerBytes(ctx, image.Layers)
 	}
 	return image, err
 }
@@ -64,7 +65,7 @@ func (l *Library) installOnBase(ctx context.Context, job *Job) (store.Image, err
 	base, err := l.Renew(ctx, labBase)
 	if err != nil {
 		e := api.AsError(err)
-		return base, e.WithHint("%s. Or make it with no registry: %s", e.Hint, installHint)
+		return base, e.WithHint("%s. Or make it with no registry: %s", e.Hint, debian.InstallHint)
 	}
 	if err := job.Keep(base); err != nil {
 		return base, err
@@ -89,6 +90,6 @@ func (l *Library) pullLabBase(ctx context.Context, job *Job) (store.Image, error
 func (l *Library) learnRegistries(ctx context.Context, image store.Image) (store.Image, error) {
 	image.Baked = NewID()
 	watcher, finish := l.Watch(image.Baked)
-	err := l.Engine.ReadLayers(ctx, image.Layers, registries.ImagePaths, watcher)
+	err := l.Layers.ReadLayers(ctx, image.Layers, registries.ImagePaths, watcher)
 	return image, cmp.Or(err, finish(err == nil))
 }
