@@ -39,7 +39,8 @@ func Enter() error {
 			return err
 		}
 	}
-	return inTurn(reporting(prepare), func() error { _, err := steps.Read(make([]byte, len(stepDone))); return err }, reporting(takeRoot))
+	return inTurn(reporting(prepare), func() error { _, err := steps.Read(make([]byte, len(stepDone))); return err }, reporting(takeRoot),
+		func() error { return offerWatches(steps) })
 }
 
 // prepare does all that needs no disk.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lull/internal/engine/vm/share/relay"
 	"lull/internal/engine/vm/wire"
 )
 
@@ -21,7 +22,7 @@ type machine struct {
 	disks   map[string]string // each one's device, by its serial
 	mounted bool
 	limit   int64 // of the disks, in blocks
-	share   atomic.Pointer[share]
+	share   atomic.Pointer[relay.Relay]
 }
 
 // IsInit reports whether the kernel started this process.
@@ -69,7 +70,7 @@ func (m *machine) listen(keeper *wire.Reader, orders chan<- wire.Order) error {
 			_, _ = m.guest.link.Write(data)
 		case wire.Share:
 			if s := m.share.Load(); s != nil {
-				s.receive(data)
+				s.Receive(data)
 			}
 		default:
 			var order wire.Order
@@ -102,7 +103,13 @@ func (m *machine) carryOut(order wire.Order) error {
 	case wire.Freeze:
 		return m.guest.freeze(true)
 	case wire.Sync:
+		if s := m.share.Load(); s != nil {
+			s.Flush()
+		}
 		unix.Sync()
+		if s := m.share.Load(); s != nil {
+			s.Hold()
+		}
 		m.keeper.Hold()
 	case wire.Export:
 		m.keeper.Release()
@@ -123,7 +130,7 @@ func (m *machine) run(order wire.Order) error {
 	}
 	err = errors.Join(err, m.limitDisks(order.Sandbox))
 	if s := m.share.Load(); s != nil {
-		err = errors.Join(err, s.thaw(order.Sandbox.Shared))
+		err = errors.Join(err, s.Thaw(order.Sandbox.Shared))
 	}
 	return errors.Join(err, m.guest.freeze(false))
 }
@@ -132,14 +139,14 @@ func (m *machine) start(sandbox *wire.Sandbox) error {
 	if err := m.mountDisks(sandbox.CheckDisks); err != nil {
 		return err
 	}
-	if sandbox.Shared {
-		s, err := mountShare(rootDir+"/workspace", func(parts ...[]byte) error { return m.keeper.Send(wire.Share, parts...) })
-		if err != nil {
-			return fmt.Errorf("mount the shared folder: %w", err)
-		}
-		m.share.Store(s)
+	if !sandbox.Shared {
+		return m.guest.start(sandbox.MemoryMiB)
 	}
-	return m.guest.start(sandbox.MemoryMiB)
+	err := inTurn(m.mountShare, func() error { return m.guest.start(sandbox.MemoryMiB) })
+	if err == nil {
+		go m.serveWatches()
+	}
+	return err
 }
 
 func complain(err error) { fmt.Fprintln(os.Stderr, "lull-init:", err) }

@@ -36,13 +36,13 @@ type guest struct {
 
 var errSilent = errors.New("the guest's kernel does not answer")
 
-func newGuest(port *os.File, console *keeping.Console, link, hostsLink *os.File) *guest {
+func newGuest(port *os.File, console *keeping.Console, link, hostsLink *os.File, beforePacket func()) *guest {
 	g := &guest{
 		reader: wire.NewReader(port), writer: wire.NewWriter(port), console: console,
 		link: link, hostsLink: hostsLink, toHost: newQueue(), orders: make(chan wire.Order, 1024),
 	}
 	go g.sendOrders()
-	go g.sendPackets()
+	go g.sendPackets(beforePacket)
 	go func() {
 		for {
 			// The keeper holds both ends, so this only ever waits.
@@ -60,10 +60,10 @@ func (g *guest) sendOrders() {
 	}
 }
 
-func (g *guest) sendPackets() {
+func (g *guest) sendPackets(before func()) {
 	for packet := make([]byte, 2*link.MaxMessage); ; {
 		n, err := g.link.Read(packet)
-		if err != nil || g.writer.Send(wire.Link, packet[:n]) != nil {
+		if before(); err != nil || g.writer.Send(wire.Link, packet[:n]) != nil {
 			return
 		}
 	}

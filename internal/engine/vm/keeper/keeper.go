@@ -100,12 +100,12 @@ func (k *keeper) attach(host control.Conn, a *control.Attach, vm *control.VM, sa
 	if err != nil {
 		return nil, err
 	}
-	filter, err := keeping.CompileFilter(k.folder.procSelfFD)
+	filter, err := keeping.CompileFilter(k.folder.procSelfFD, k.folder.calls()...)
 	if err == nil {
 		err = keeping.Confine(filter)
 	}
 	if err == nil {
-		k.guest = newGuest(k.qemu.wire, k.console, link, hostsLink)
+		k.guest = newGuest(k.qemu.wire, k.console, link, hostsLink, k.folder.catchUp)
 		err = k.folder.serve(a, k.guest, k.console, saved)
 	}
 	if err == nil {

@@ -66,6 +66,21 @@ func (f *folder) receive(message []byte) {
 	}
 }
 
+// calls returns those that the server needs, beyond any keeper's.
+func (f *folder) calls() []uintptr {
+	if f.root < 0 {
+		return nil
+	}
+	return []uintptr{unix.SYS_OPENAT2, unix.SYS_PWRITEV2}
+}
+
+// catchUp comes before each packet of the link, which may start a command that reads what the host has just written.
+func (f *folder) catchUp() {
+	if f.shared {
+		f.server.CatchUp()
+	}
+}
+
 func (f *folder) freeze() {
 	if f.shared {
 		f.server.Freeze()
