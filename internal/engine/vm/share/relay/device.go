@@ -53,6 +53,14 @@ func (d device) writeEach(messages []byte) {
 	}
 }
 
+// prune has the kernel start to write back mapped pages, and forget all that no program holds.
+func prune(mount int) {
+	if settings, err := unix.Fspick(mount, "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC); err == nil {
+		_ = unix.FsconfigReconfigure(settings)
+		_ = unix.Close(settings)
+	}
+}
+
 // chores runs tasks in order, in the background.
 type chores struct {
 	mu      sync.Mutex

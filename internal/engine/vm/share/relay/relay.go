@@ -93,7 +93,7 @@ func (r *Relay) Receive(message []byte) {
 			r.tell(fuse.Stale, body[:8])
 		})
 	case fuse.Prune:
-		r.chores.add(r.prune)
+		r.chores.add(func() { prune(r.mount) })
 	case fuse.Watch:
 		r.shadows.answers <- fuse.Take[fuse.WatchOut](&fuse.Request{Rest: body})
 	case fuse.Events:
@@ -105,20 +105,12 @@ func (r *Relay) Receive(message []byte) {
 	}
 }
 
-// prune has the kernel start to write back mapped pages, and forget all that no program holds.
-func (r *Relay) prune() {
-	if settings, err := unix.Fspick(r.mount, "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC); err == nil {
-		_ = unix.FsconfigReconfigure(settings)
-		_ = unix.Close(settings)
-	}
-}
-
 // Flush returns once the server has all that frozen programs have written, and knows what they hold.
 func (r *Relay) Flush() {
 	if r.held {
 		return
 	}
-	r.prune()
+	prune(r.mount)
 	// No call waits for all of a FUSE mount's writes. But requests are answered in order, and an
 	// answer queues any write that was waiting for it, which the next round then sees.
 	for quiet := 0; quiet < 2; quiet++ {

@@ -52,6 +52,7 @@ func (ss *shadows) queue(events []event) {
 	ss.backlog.Add(int64(len(events)))
 	ss.replays.add(func() {
 		defer ss.backlog.Add(-int64(len(events)))
+		defer prune(ss.mount)
 		for i := 0; i < len(events); i++ {
 			if next := events[min(i+1, len(events)-1)]; events[i].is(unix.IN_MOVED_FROM) && next.is(unix.IN_MOVED_TO) && next.Cookie == events[i].Cookie {
 				ss.replay(events[i], next.path())
@@ -119,6 +120,7 @@ func (ss *shadows) replay(e event, other string) {
 	case e.is(unix.IN_IGNORED):
 		// The kernel finds that it has no links left.
 		open(unix.O_PATH)
+		prune(top)
 	}
 }
 

@@ -34,7 +34,7 @@ type shadows struct {
 
 type shadow struct {
 	watch, node uint64
-	// lookups falls to 0 when the kernel drops the shadow, which it does once nothing watches it.
+	// lookups falls to 0 when the kernel drops the shadow, which after a prune only a watch prevents.
 	lookups uint64
 	deleted bool
 }
@@ -94,7 +94,7 @@ func (ss *shadows) add(inotify int, in fuse.WatchIn, isDir bool) (wd int, err er
 	if err = unix.Fchdir(ss.mount); err == nil {
 		wd, err = unix.InotifyAddWatch(inotify, s.name(), mask)
 	}
-	if err != nil {
+	if prune(ss.mount); err != nil {
 		go ss.release(s)
 	}
 	return wd, err
