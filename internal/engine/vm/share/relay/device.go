@@ -10,16 +10,20 @@ import (
 
 	"lull/internal/engine/control"
 	"lull/internal/engine/vm/share/fuse"
+	"lull/internal/quiet"
 )
 
 // device is the server's end of a FUSE mount.
-type device int
+type device struct {
+	fd int
+	file *os.File
+}
 
 // mountFUSE returns a mount that is attached nowhere. Each option is a flag.
 func mountFUSE(flags ...string) (d device, mount int, err error) {
-	fd, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return -1, -1, &os.PathError{Op: "open", Path: "/dev/fuse", Err: err}
+		return d, -1, &os.PathError{Op: "open", Path: "/dev/fuse", Err: err}
 	}
 	options := []string{"source", "lull", "fd", strconv.Itoa(fd), "rootmode", "40000", "user_id", "0", "group_id", "0", "allow_other", ""}
 	for _, flag := range flags {
@@ -27,28 +31,31 @@ func mountFUSE(flags ...string) (d device, mount int, err error) {
 	}
 	if mount, err = control.Mount("fuse", 0, options...); err != nil {
 		_ = unix.Close(fd)
+		return d, -1, err
 	}
-	return device(fd), mount, err
+	// It cannot be polled until it has a mount.
+	return device{fd, os.NewFile(uintptr(fd), "fuse")}, mount, nil
 }
 
 // serve hands on each request, of up to maxData, until the mount has ended.
 func (d device) serve(maxData int, handle func(request []byte)) {
 	for buffer := make([]byte, maxData+4096); ; {
-		if size, err := unix.Read(int(d), buffer); err == nil {
+		if size, err := quiet.Read(d.file, buffer); err == nil {
 			handle(buffer[:size])
-		} else if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
+		} else if !errors.Is(err, unix.ENOENT) {
 			return
 		}
 	}
 }
 
-// write fails only for a message about something that the kernel no longer has.
-func (d device) write(message []byte) { _, _ = unix.Write(int(d), message) }
+// write is for a message that cannot wait. It fails only for one about what the kernel no longer has.
+func (d device) write(message []byte) { _ = quiet.Write(d.file, message) }
 
+// writeEach may wait.
 func (d device) writeEach(messages []byte) {
 	for len(messages) > 0 {
 		size := fuse.Take[uint32](&fuse.Request{Rest: messages})
-		d.write(messages[:size])
+		_, _ = unix.Write(d.fd, messages[:size])
 		messages = messages[size:]
 	}
 }
