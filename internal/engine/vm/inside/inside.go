@@ -46,14 +46,14 @@ func Run() error {
 	if err != nil {
 		return err
 	}
-	m.keeper = wire.NewWriter(port)
+	m.keeper = wire.NewWriter(quietPort{port})
 	if m.guest, err = startGuest(); err != nil {
 		return err
 	}
 	// A keeper has at most a few orders unanswered.
 	orders, ended := make(chan wire.Order, 64), make(chan error, 2)
 	go func() { ended <- m.guest.relay(m.keeper) }()
-	go func() { ended <- m.listen(wire.NewReader(port), orders) }()
+	go func() { ended <- m.listen(wire.NewReader(quietPort{port}), orders) }()
 	go m.obey(orders)
 	return <-ended
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"lull/internal/engine/vm/wire"
+	"lull/internal/quiet"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -123,3 +124,9 @@ func catchUp(order wire.Order) error {
 	}
 	return os.NewSyscallError("reseed", err)
 }
+
+// quietPort wakes no other thread, which would double the cost of a request to the shared folder.
+type quietPort struct{ file *os.File }
+
+func (p quietPort) Read(data []byte) (int, error)  { return quiet.Read(p.file, data) }
+func (p quietPort) Write(data []byte) (int, error) { return len(data), quiet.Write(p.file, data) }
