@@ -148,7 +148,8 @@ func (s *Server) rename(dir *node, r *fuse.Request) error {
 	if old := newDir.children[newName]; old != nil && !exchange && !old.isDir() && old.kept < 0 {
 		// A program may have looked it up, and be about to open it.
 		if f, err := s.findByName(old); err == nil {
-			replaced = f.FD
+			replaced, _ = s.folder.Reopen(f.FD, unix.O_PATH)
+			f.Close()
 		}
 	}
 	moved, other := dir.children[name], newDir.children[newName]

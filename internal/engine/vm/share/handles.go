@@ -202,7 +202,7 @@ func (s *Server) sync(h *handle, unique uint64) error {
 	default:
 		return unix.Fsync(h.FD)
 	}
-	fd, err := unix.FcntlInt(uintptr(h.FD), unix.F_DUPFD_CLOEXEC, 0)
+	fd, err := duplicate(h.FD)
 	if err != nil {
 		<-s.syncing
 		return err

@@ -123,6 +123,13 @@ func (s *Server) chooseCopies(all []savedNode) error {
 }
 
 func (s *Server) readHeld(n *node) (*os.File, error) {
+	for h := range n.handles {
+		if h.FD >= 0 && h.access != unix.O_WRONLY {
+			// This works even if the guest has used up its descriptors.
+			fd, err := duplicate(h.FD)
+			return os.NewFile(uintptr(fd), n.name), err
+		}
+	}
 	f, err := s.findHeld(n)
 	if err != nil {
 		return nil, err

@@ -201,6 +201,9 @@ func (s *Server) Thaw() {
 	})
 }
 
+// duplicate is for a moment, and so may use the descriptors that package folder leaves free.
+func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
 func closeFD(fd int) {
 	if fd >= 0 {
 		_ = unix.Close(fd)

@@ -60,6 +60,28 @@ func TestKnownFilesHoldNoDescriptors(t *testing.T) {
 	g.inTurn(func() { Equal(t, fmt.Sprint(len(g.nodes), len(g.cache.byWatch)), "1 1") })
 }
 
+func TestAGuestCannotUseUpTheDescriptors(t *testing.T) {
+	g := newGuest(t)
+	file, handle := g.walk("b"), g.openFile("b")
+	g.must(fuse.Unlink, fuse.RootID, text("b"))
+	var limit unix.Rlimit
+	OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	errno, opened := unix.Errno(0), uint64(0)
+	for ; errno == 0 && opened <= limit.Cur; opened++ {
+		_, errno = g.ask(fuse.Open, file, raw(uint64(0)))
+	}
+	Equal(t, errno, unix.ENFILE)
+	for range 200 {
+		g.must(fuse.Mknod, fuse.RootID, raw(fuse.MknodIn{Mode: unix.S_IFREG}), text("new"))
+		g.must(fuse.Rename, fuse.RootID, raw(uint64(fuse.RootID)), text("new"), text("old"))
+	}
+	Equal(t, uint64(descriptors()) < limit.Cur-100, true)
+	Equal(t, fuse.Take[fuse.AttrOut](g.must(fuse.GetAttr, file)).Attr.Size, 5)
+	Contains(t, Must(g.save()).String(), "text\n")
+	g.Thaw()
+	g.must(fuse.Release, file, raw(handle))
+}
+
 func TestPathsCanBeLongerThanTheHostTakes(t *testing.T) {
 	g := newGuest(t)
 	dir := uint64(fuse.RootID)
@@ -132,8 +154,8 @@ func (g *guest) checkConfined(before string) {
 		for id, n := range g.nodes {
 			Equal(g, id == fuse.RootID || n.lookups > 0 || len(n.children)+len(n.handles) > 0, true)
 			Equal(g, n.parent == nil || n.parent.children[n.name] == n && g.nodes[n.parentID] == n.parent, true)
-			// This ends only if there is no loop.
-			n.names()
+			names, _ := n.names()
+			Equal(g, len(names) < maxDepth, true)
 		}
 	})
 }

@@ -11,8 +11,12 @@ import (
 	"lull/internal/engine/vm/share/fuse"
 )
 
-// maxNodes bounds the tree. The guest is asked to prune well before that.
-const maxNodes = 1 << 18
+const (
+	// maxNodes bounds the tree. The guest is asked to prune well before that.
+	maxNodes = 1 << 18
+	// maxDepth bounds the work of finding a node. What is deeper counts as deleted.
+	maxDepth = 2048
+)
 
 // node is one name of a file that the guest's kernel knows. It holds no descriptor while the file
 // is at that name.
@@ -61,16 +65,16 @@ func (n *node) become(st unix.Statx_t) {
 
 // names returns the way to n from the top, if there is one.
 func (n *node) names() (names []string, attached bool) {
-	for ; n.parent != nil; n = n.parent {
+	for ; n.parent != nil && len(names) < maxDepth; n = n.parent {
 		names = append(names, n.name)
 	}
 	slices.Reverse(names)
 	return names, n.id == fuse.RootID
 }
 
-func (n *node) path() (string, bool) {
-	names, attached := n.names()
-	return "/" + strings.Join(names, "/"), attached
+func (n *node) path() string {
+	names, _ := n.names()
+	return "/" + strings.Join(names, "/")
 }
 
 // tree holds each node that the guest knows or has open, and those above them.
@@ -215,7 +219,7 @@ func (s *Server) findHeld(n *node) (f found, err error) {
 		return f, unix.ESTALE
 	}
 	f.Folder, f.Type = s.folder, n.fileType()
-	if f.FD, err = s.folder.Reopen(held, unix.O_PATH); err == nil {
+	if f.FD, err = duplicate(held); err == nil {
 		if f.stat, err = folder.Stat(f.FD, ""); err != nil {
 			f.Close()
 		}
@@ -229,13 +233,13 @@ func (s *Server) stat(n *node) (unix.Statx_t, error) {
 	if err != nil && !n.isDir() {
 		f, err = s.findHeld(n)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		f.Close()
 		n.mode = uint32(f.stat.Mode)
-		return f.stat, nil
-	}
+	case !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ESTALE):
 	// The guest's kernel opens pipes and works in folders without telling the server.
-	if len(n.handles) > 0 || n.fileType() != unix.S_IFREG && n.fileType() != unix.S_IFLNK {
+	case len(n.handles) > 0 || n.fileType() != unix.S_IFREG && n.fileType() != unix.S_IFLNK:
 		return unix.Statx_t{Mode: uint16(n.mode), Ino: n.identity.inode, Size: uint64(n.size)}, nil
 	}
 	return f.stat, err

@@ -16,8 +16,10 @@ func (s *Server) addWatch(in fuse.WatchIn) {
 		var f found
 		if f, err = s.findByName(n); err == nil {
 			f.Close()
-			path, _ := n.path()
-			out.Watch, err = s.watcher.Add(path, in.Mask)
+			err = unix.ENAMETOOLONG
+			if path := n.path(); len(path) < unix.PathMax {
+				out.Watch, err = s.watcher.Add(path, in.Mask)
+			}
 		}
 	}
 	out.Errno = uint32(errnoOf(err))
