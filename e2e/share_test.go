@@ -148,7 +148,8 @@ func TestHostWatchesEndWithTheGuests(t *testing.T) {
 	w.onHost("mkdir -p project/{a,b,c}")
 	w.lull(words("create a --start --workspace project")...)
 	held := func() string {
-		return w.onHost(fmt.Sprintf("cat /proc/%d/fdinfo/* 2>/dev/null | grep -c ^inotify || true", w.only("lull-keeper")))
+		// A keeper may have watches of its own. These are for the guest's mask, and for deletion.
+		return w.onHost(fmt.Sprintf("cat /proc/%d/fdinfo/* 2>/dev/null | grep -c '^inotify.*402 ignored' || true", w.only("lull-keeper")))
 	}
 	Equal(t, held(), "0")
 	w.sh("a", `python3 -c "
