@@ -66,7 +66,7 @@ type Child struct {
 // setUpCapabilities carry a plain user's child through exec, before its namespace
 // has a root.
 var setUpCapabilities = []uintptr{
-	unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_SYS_PTRACE, unix.CAP_SETFCAP, unix.CAP_KILL,
+	unix.CAP_SYS_ADMIN, unix.CAP_SYS_CHROOT, unix.CAP_SYS_PTRACE, unix.CAP_SETFCAP, unix.CAP_SETPCAP, unix.CAP_KILL,
 	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH, unix.CAP_FOWNER, unix.CAP_FSETID,
 }
 
