@@ -175,6 +175,21 @@ var shareCases = map[string]func(*Sandbox){
 			p.expect("server.accept()[0].recv(9)", "b'hello'")
 		}
 	},
+	"work that races a save loses nothing": func(s *Sandbox) {
+		s.share()
+		s.onHost("echo 0 > latest")
+		s.Boot()
+		work := s.start("bash", "-ec", `(until test -e stop; do read -r _ < latest; done) & reader=$!
+			for ((i = 1; ; i++)); do echo $i >> log; echo $i > next; mv next latest; test ! -e stop || break; done; wait $reader`)
+		for range 4 {
+			s.Sh(`was=$(cat latest); while test "$(cat latest)" = $was; do :; done`)
+			s.Hibernate()
+			s.Wake()
+		}
+		s.onHost("touch stop")
+		work.wait()
+		s.onHost("seq $(cat latest) | cmp - log")
+	},
 	"without its folder it wakes into one of its own": func(s *Sandbox) {
 		s.share()
 		s.onHost("printf text > file")

@@ -107,6 +107,16 @@ func TestOnlyTheHostsChangesAreAnnounced(t *testing.T) {
 	Contains(t, string(stale), string(fuse.AppendInvalidation(nil, file, true)), string(fuse.AppendExpiry(nil, fuse.RootID, "new")))
 }
 
+func TestAllIsStaleOnceEventsHaveBeenLost(t *testing.T) {
+	g := newGuest(t)
+	file := g.walk("b")
+	g.Freeze()
+	g.host(`cd shared; yes 'x y' | head -n $(cat /proc/sys/fs/inotify/max_queued_events) | xargs touch; echo > b`)
+	g.Thaw()
+	Equal(t, len(g.take(fuse.Prune)), 1)
+	Contains(t, string(slices.Concat(g.take(fuse.Stale)...)), string(fuse.AppendInvalidation(nil, file, true)))
+}
+
 func TestAListingSurvivesASaveAndDeletions(t *testing.T) {
 	g := newGuest(t, "x", "y/z")
 	g.host("cd shared; mkdir x; seq 300 | xargs touch")
