@@ -2,6 +2,8 @@ package share
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -13,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lull/internal/engine/folder"
 	"lull/internal/engine/vm/share/fuse"
 	. "lull/internal/testkit"
 )
@@ -39,10 +42,44 @@ func newGuest(t testing.TB, local ...string) *guest {
 	// The server changes the working folder.
 	back := Must(os.Getwd())
 	t.Cleanup(func() { g.end(); OK(t, os.Chdir(back)) })
-	g.host(`mkdir -p shared/a/b outside; echo secret > outside/a; echo text > shared/b; ln -s ../outside shared/up; ln -s "$PWD/outside/a" shared/link`)
+	g.host(`mkdir shared outside; echo secret > outside/a`)
+	g.fill()
 	g.opts = Options{Root: open(g.dir + "/shared"), ProcSelfFD: open("/proc/self/fd"), Attic: open(t.TempDir()), Local: local, Send: g.hear}
 	g.start(nil)
 	return g
+}
+
+// fill gives the folder its first contents, in place of any others.
+func (g *guest) fill() {
+	shared := g.dir + "/shared/"
+	for _, entry := range Must(os.ReadDir(shared)) {
+		OK(g, os.RemoveAll(shared+entry.Name()))
+	}
+	OK(g, errors.Join(os.MkdirAll(shared+"a/b", 0o755), os.WriteFile(shared+"b", []byte("text\n"), 0o644),
+		os.Symlink("../outside", shared+"up"), os.Symlink(g.dir+"/outside/a", shared+"link")))
+}
+
+// outside changes if anything beyond the folder does.
+func (g *guest) outside() (all string) {
+	for _, name := range []string{".", "outside", "outside/a"} {
+		st := Must(folder.Stat(unix.AT_FDCWD, filepath.Join(g.dir, name)))
+		all += fmt.Sprintln(name, st.Mode, st.Nlink, st.Size, st.Mtime, st.Ctime)
+	}
+	return all
+}
+
+// dropAll is what a guest does that has no more use for the folder.
+func (g *guest) dropAll() {
+	g.inTurn(func() {
+		for id, h := range g.handles {
+			g.release(id, h)
+		}
+		for id, n := range g.nodes {
+			g.forget(id, n.lookups)
+		}
+		Equal(g, len(g.nodes), 1)
+		g.lastNode, g.lastHandle = fuse.RootID, 0
+	})
 }
 
 func (g *guest) hear(parts ...[]byte) error {
@@ -75,18 +112,12 @@ func (g *guest) start(saved io.Reader) {
 func (g *guest) end() {
 	g.Freeze()
 	g.Drain()
-	g.inTurn(func() {
-		for id, h := range g.handles {
-			g.release(id, h)
-		}
-		for _, n := range g.nodes {
-			closeFD(n.kept)
-			n.kept = -1
-		}
-		g.cache.inotify = -1
-	})
+	g.dropAll()
 	// This lets the pump end.
-	g.inTurn(func() { g.frozen, g.cache.acknowledged = false, g.cache.announced; g.changed.Broadcast() })
+	g.inTurn(func() {
+		g.frozen, g.cache.inotify, g.cache.acknowledged = false, -1, g.cache.announced
+		g.changed.Broadcast()
+	})
 	_ = g.cache.file.Close()
 }
 

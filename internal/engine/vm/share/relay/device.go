@@ -15,7 +15,7 @@ import (
 
 // device is the server's end of a FUSE mount.
 type device struct {
-	fd int
+	fd   int
 	file *os.File
 }
 
