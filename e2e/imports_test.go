@@ -17,6 +17,7 @@ var levels = [][]string{
 	{"internal/manager", "internal/engine/enginetest"},
 	{"internal/testkit/fixture", "internal/dockerfile", "internal/settings"},
 	{"internal/image", "internal/roster", "internal/vault", "internal/engine/gvisor", "internal/engine/vm", "internal/gateway", "internal/ports", "internal/agent"},
+	{"internal/engine/keepers"},
 	{"internal/engine", "internal/store", "internal/lifecycle", "internal/workspace", "internal/guest", "internal/build", "internal/registries", "internal/project", "internal/checkout"},
 	{"internal/policy", "internal/ether", "internal/splice", "internal/provider", "internal/mirror", "internal/transcript", "internal/usage", "internal/hostmemory", "internal/debian"},
 	{
