@@ -123,7 +123,7 @@ func TestRealAgents(t *testing.T) {
 	i := newIsland(t, useMirror+`
 		printf '[include]\npath = .gitconfig-me\n[credential]\nhelper = store\n' >.gitconfig
 		printf '[user]\nname = Ada \\"A\\" L\nemail = ada@example.com\n' >.gitconfig-me`, "TZ=Asia/Tokyo", "CLAUDE_CONFIG_DIR=", "XDG_CONFIG_HOME=", "GIT_CONFIG_GLOBAL=")
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), patient(10*time.Minute))
 	defer cancel()
 	i.ctx = ctx
 	i.bakeAgents()

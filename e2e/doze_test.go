@@ -20,7 +20,7 @@ import (
 // dozes waits until a sandbox has been put away for idleness.
 func (w *world) dozes(name string, state api.State) {
 	w.Helper()
-	if w.try("wait", name, "--state", string(state), "--timeout", "30s").code != 0 {
+	if w.try("wait", name, "--state", string(state), "--timeout", patient(30*time.Second).String()).code != 0 {
 		w.Fatalf("it did not doze: %+v", w.inspect(name).Liveness)
 	}
 	w.is(name, state, api.ReasonIdleTimeout)
@@ -165,7 +165,7 @@ func TestIdlenessIsNoWork(t *testing.T) {
 			w.lull("cp", name+":/etc/passwd", "copied")
 			Must(w.api.Run(w.ctx, name, "true"))
 			looks := strings.Split("ls,inspect %s,history %s,sessions %s,screen %s,console %s,ps %s,logs %s chatty,net log %s,port ls %s,host status,conversation %s,usage %s,metrics", ",")
-			for i, deadline := 0, time.Now().Add(30*time.Second); w.inspect(name).State != api.Hibernated; i++ {
+			for i, deadline := 0, time.Now().Add(patient(30*time.Second)); w.inspect(name).State != api.Hibernated; i++ {
 				if w.lull(words(strings.ReplaceAll(looks[i%len(looks)], "%s", name))...); time.Now().After(deadline) {
 					w.Fatalf("it did not doze: %+v", w.inspect(name).Liveness)
 				}

@@ -25,7 +25,7 @@ type engineFacts struct {
 	plant    func(folder string) error
 	prepared string
 
-	// slowness multiplies time limits.
+	// slowness multiplies time limits, and divides the largest amounts of work.
 	slowness time.Duration
 	// preparedMiB is the most room that those take, and machineMiB what a running sandbox's memory does.
 	preparedMiB, machineMiB int
@@ -75,6 +75,9 @@ var subject = engines[fixture.Engine()]
 
 // patient scales a time limit.
 func patient(limit time.Duration) time.Duration { return limit * subject.slowness }
+
+// feasible scales an amount of work.
+func feasible(amount int) int { return amount / int(subject.slowness) }
 
 // inStore returns the path, from a user's home folder, of something in the subject's folder.
 func inStore(path string) string { return "store/" + subject.name + "/" + path }

@@ -139,7 +139,7 @@ func TestFileCalls(t *testing.T) {
 func TestALargeCopyOutlivesDozingInBoundedMemory(t *testing.T) {
 	w := newWorld(t)
 	w.lull("create", "a", "--memory", "64M", "--start")
-	sum := w.onHost("head -c 400M /dev/urandom | tee large | cksum")
+	sum := w.onHost(fmt.Sprintf("head -c %dM /dev/urandom | tee large | cksum", max(feasible(400), 150)))
 	for _, args := range []string{"cp large a:", "cp a:large back"} {
 		cp := w.command(words(args)...)
 		OK(t, cp.Start())

@@ -224,7 +224,7 @@ while True: s.sendall(data); open("/sent", "w").close()`, api.HostName, strings.
 	for range 6 {
 		for _, doze := range [][]api.Verb{{api.Pause}, {api.Hibernate}, {api.Sleep, api.Hibernate}} {
 			// Whatever was in flight, both move again.
-			w.sh("a", `rm -f /moved /sent; timeout 5 sh -c 'until [ -e /moved -a -e /sent ]; do sleep 0.02; done'`)
+			w.sh("a", fmt.Sprintf(`rm -f /moved /sent; timeout %g sh -c 'until [ -e /moved -a -e /sent ]; do sleep 0.02; done'`, patient(5*time.Second).Seconds()))
 			w.do("a", append(doze, api.Start)...)
 		}
 	}

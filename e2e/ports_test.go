@@ -22,7 +22,7 @@ import (
 )
 
 // browser finds *.localhost on the loopback, as browsers do, and keeps no connection.
-var browser = &http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+var browser = &http.Client{Timeout: patient(20 * time.Second), Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 	_, port, _ := net.SplitHostPort(address)
 	return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:"+port)
 }}}
@@ -70,7 +70,7 @@ func TestAPortReachesAServerWhereverItIsBound(t *testing.T) {
 		p := w.servePython(address, 8000+n)
 		Equal(t, get(p.Preview), "ok")
 		conn := Must(net.Dial("tcp", fmt.Sprint(p.Address, ":", p.HostPort)))
-		OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+		OK(t, conn.SetDeadline(time.Now().Add(patient(time.Minute))))
 		held = append(held, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)))
 	}
 	// A request on a connection that is already open wakes it too.
@@ -181,7 +181,7 @@ func TestServersAnswerFromTheInstantOfTheWake(t *testing.T) {
 		w.serveIn(8001, "node", "-e", `require("http").createServer((_, res) => res.end("ok")).listen(8001, "localhost")`),
 		w.serveIn(8002, "/server", ":8002"),
 	}
-	for range 100 {
+	for range feasible(100) {
 		w.do("a", api.Hibernate)
 		answers := make(chan string)
 		for _, p := range servers {
@@ -189,7 +189,7 @@ func TestServersAnswerFromTheInstantOfTheWake(t *testing.T) {
 		}
 		began := time.Now()
 		Equal(t, <-answers+<-answers+<-answers, "okokok")
-		Equal(t, time.Since(began) < 5*time.Second, true)
+		Equal(t, time.Since(began) < patient(5*time.Second), true)
 	}
 
 	ws, _, err := websocket.Dial(w.ctx, Must(url.JoinPath(servers[2].Preview, "echo")), &websocket.DialOptions{HTTPClient: &http.Client{Transport: browser.Transport}})

@@ -177,21 +177,22 @@ func TestAFloodEndsOnTheRightScreenAndWaitsForNobody(t *testing.T) {
 	term := w.onTerminal("attach", "a")
 	term.shows("root@a")
 	before := w.inspect("a").MemoryBytes
-	term.press("seq 10000000; echo $((1+1))done\r")
+	lines := feasible(10_000_000)
+	term.press(fmt.Sprintf("seq %d; echo $((1+1))done\r", lines))
 	term.eventually("the flood ends", func() bool {
 		term.mu.Lock()
 		defer term.mu.Unlock()
-		return strings.Contains(term.screen.Text(), "10000000\n2done")
+		return strings.Contains(term.screen.Text(), fmt.Sprint(lines, "\n2done"))
 	})
-	term.shows("9996000\n")
+	term.shows(fmt.Sprintln(lines - 4000))
 	var last strings.Builder
-	for n := 10000000 - 4000; n <= 10000000; n++ {
+	for n := lines - 4000; n <= lines; n++ {
 		fmt.Fprintln(&last, n)
 	}
 	Equal(t, strings.Contains(term.text(), last.String()), true)
 	Equal(t, strings.Contains(w.lull("screen", "a", "--scrollback"), last.String()), true)
 	if grew := w.inspect("a").MemoryBytes - before; grew > int64(40+subject.warmingMiB)<<20 {
-		t.Fatal("80 MB of output took", grew>>20, "MiB")
+		t.Fatal("the flood took", grew>>20, "MiB")
 	}
 	cancel()
 	_, _ = dead.Wait(ctx, io.Discard, io.Discard)

@@ -216,7 +216,7 @@ func (r *rig) checkInside(name string, programs, files bool) {
 
 func (r *rig) run(name, script string) string {
 	r.Helper()
-	ctx, cancel := context.WithTimeout(r.ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(r.ctx, patient(time.Minute))
 	defer cancel()
 	result, err := r.api.Run(ctx, name, "bash", "-c", script)
 	OK(r, err)
