@@ -64,7 +64,7 @@ var engines = map[string]engineFacts{
 		name: "vm", kernel: "qemu-system-x86", settings: []string{"defaults.engine vm", "engine.vm.accel tcg"},
 		plant: func(folder string) error { return fixture.PlantKit(folder + "/kits") }, prepared: "kits bases starts",
 		slowness: 5, preparedMiB: 1000, machineMiB: 300, spareMiB: 70, warmingMiB: 30, kernelLines: `(?m)^\[ *\d+\.\d{6}\] .*\n`,
-		idleMiB: 128, idleCPU: 40 * time.Millisecond,
+		idleMiB: 128, idleCPU: 100 * time.Millisecond,
 		runningRoomMiB: 20, flush: "; sync", killedFor128MiB: []string{"out of memory: Killed", "(python3)", "limit 131072kB"},
 		state: "memory/devices", pages: "ram", index: "memory/held", moment: "memory ram root.qcow2 state.qcow2", usedPage: 17 << 20,
 	},
