@@ -34,10 +34,10 @@ test: build
 test-vm: build
 	@scripts/set-up
 	@scripts/install-packages $(TEST_PACKAGES)
-	LULL_TEST_ENGINE=vm scripts/go test -p 1 -parallel 2 -count=1 -timeout 0 ./internal/engine/vm/... ./e2e
+	LULL_TEST_ENGINE=vm scripts/go test -tags vm -p 1 -parallel 2 -count=1 -timeout 0 ./internal/engine/vm/... ./e2e
 
 lint: $(LINTER)
-	PATH="$$(scripts/go env GOROOT)/bin:$$PATH" $(LINTER) run --build-tags soak
+	PATH="$$(scripts/go env GOROOT)/bin:$$PATH" $(LINTER) run --build-tags soak,vm
 	scripts/go mod tidy -diff
 	GOARCH=arm64 scripts/go build ./...
 	shellcheck scripts/* bench/build-stock .ci/run
@@ -66,7 +66,7 @@ scale: build
 bench: build bin/stock/runsc
 	@scripts/set-up
 	@scripts/install-packages tmux:tmux slirp4netns:slirp4netns
-	$(GO_BUILD) -o bin/tools/traffic ./bench/traffic
+	$(GO_BUILD) -o bin/tools/ ./bench/traffic ./bench/vminit
 	scripts/go run ./bench -lull bin/lull -runsc bin/stock/runsc $(BENCH)
 
 install: build

@@ -1,4 +1,4 @@
-// Command bench times Lull beside stock runsc of the same version, tmux and slirp4netns,
+// Command bench times Lull beside stock runsc of the same version, tmux, slirp4netns and stock QEMU,
 // taking turns in one run. docs/performance.md has the method and the figures.
 package main
 
@@ -26,9 +26,11 @@ func main() {
 	lull := flag.String("lull", "bin/lull", "the lull command")
 	runsc := flag.String("runsc", "bin/stock/runsc", "stock runsc")
 	traffic := flag.String("traffic", "bin/tools/traffic", "the program in bench/traffic")
+	vminit := flag.String("vminit", "bin/tools/vminit", "the program in bench/vminit")
+	vmRounds := flag.Int("vm-rounds", 5, "samples of each row of the part vm")
 	rounds := flag.Int("rounds", 40, "samples of each quick row")
 	largeRounds := flag.Int("large-rounds", 8, "samples of each row that moves 100 MB or more")
-	parts := flag.String("parts", "lifecycle,terminals,copies,network,first-byte,forks", "what to time; scale is timed alone")
+	parts := flag.String("parts", "lifecycle,terminals,copies,network,first-byte,forks,vm", "what to time; scale is timed alone")
 	var c crowd
 	flag.IntVar(&c.hibernated, "hibernated", 2000, "hibernated sandboxes, for scale")
 	flag.IntVar(&c.running, "running", 200, "running sandboxes, for scale")
@@ -47,7 +49,7 @@ func main() {
 		}
 		return
 	}
-	if err := run(*lull, *runsc, *traffic, *parts, *rounds, *largeRounds, c); err != nil {
+	if err := run(*lull, *runsc, *traffic, *vminit, *parts, *rounds, *largeRounds, *vmRounds, c); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -69,7 +71,7 @@ type contender interface {
 	remove() error
 }
 
-func run(lull, runsc, traffic, parts string, rounds, largeRounds int, c crowd) (err error) {
+func run(lull, runsc, traffic, vminit, parts string, rounds, largeRounds, vmRounds int, c crowd) (err error) {
 	dir, err := os.MkdirTemp("/var/tmp", "lull-bench-")
 	if err != nil {
 		return err
@@ -115,6 +117,8 @@ func run(lull, runsc, traffic, parts string, rounds, largeRounds int, c crowd) (
 			t, err = timeFirstByte(store, traffic, rounds)
 		case "forks":
 			t, err = timeForks(store, rounds, largeRounds)
+		case "vm":
+			t, err = timeVMs(store, vminit, dir, vmRounds, os.Stdout)
 		default:
 			err = fmt.Errorf("there is no part %q", part)
 		}
