@@ -70,6 +70,9 @@ func timeVMs(s *store, init, dir string, rounds int, out io.Writer) (t *trial, e
 	defer func() { err = errors.Join(err, stock.end()) }()
 	machines[0] = stock
 	log.Printf("%s, under %s", model.kit.About(), model.accel)
+	if err := stock.chooseWay(); err != nil {
+		return nil, err
+	}
 
 	t = besideAPIAndCLI("stock QEMU")
 	if err := t.race(rounds, func(next *turn) { next.vmLife(machines[next.index], folders[next.index]) }); err != nil {

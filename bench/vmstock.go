@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,6 +30,8 @@ const qemuPatience = 3 * time.Minute
 type stockQEMU struct {
 	vmModel
 	dir string
+	// way is the capabilities that it migrates with.
+	way string
 
 	process         *exec.Cmd
 	monitor, serial *lineSocket
@@ -118,10 +121,10 @@ func (q *stockQEMU) call(command string, arguments object) error {
 	return errors.Join(q.order(command, arguments), q.monitor.await(`{"return"`, `{"error"`))
 }
 
-// migrate moves the machine to or from its file, in the way that was found fastest.
+// migrate moves the machine to or from its file.
 func (q *stockQEMU) migrate(command string) error {
 	var capabilities []object
-	for _, name := range strings.Fields(os.Getenv("CAPS")) {
+	for _, name := range strings.Fields("events " + q.way) {
 		capabilities = append(capabilities, object{"capability": name, "state": true})
 	}
 	err := errors.Join(q.call("migrate-set-capabilities", object{"capabilities": capabilities}),
@@ -133,6 +136,36 @@ func (q *stockQEMU) migrate(command string) error {
 		return err
 	}
 	return q.monitor.await(`"status": "completed"`, `"status": "failed"`)
+}
+
+// chooseWay keeps the way of migrating in which a hibernate and a wake take least on this host.
+func (q *stockQEMU) chooseWay() error {
+	ways := []string{"", "mapped-ram", "mapped-ram multifd"}
+	t := &trial{unit: "stock QEMU's ways, ms", names: []string{"plain", ways[1], ways[2]}, unrivalled: true}
+	if err := errors.Join(q.start(), q.exec(vmHolder...)); err != nil {
+		return err
+	}
+	err := t.race(2, func(next *turn) {
+		if q.way = ways[next.index]; !next.warmUp {
+			next.time("hibernate", q.hibernate)
+			next.time("wake", q.wake)
+			next.do(q.tidy)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	cost := func(i int) float64 { return t.median("hibernate", i) + t.median("wake", i) }
+	best := 0
+	for i := range ways {
+		if cost(i) < cost(best) {
+			best = i
+		}
+	}
+	t.report(os.Stderr)
+	log.Print("stock QEMU migrates with: ", t.names[best])
+	q.way = ways[best]
+	return errors.Join(asking(q, "check")(), q.stop())
 }
 
 func (q *stockQEMU) answer() error { return q.serial.await("vminit: <nil>", "vminit: ") }
