@@ -123,9 +123,9 @@ func (q *stockQEMU) call(command string, arguments object) error {
 
 // migrate moves the machine to or from its file.
 func (q *stockQEMU) migrate(command string) error {
-	var capabilities []object
-	for _, name := range strings.Fields("events " + q.way) {
-		capabilities = append(capabilities, object{"capability": name, "state": true})
+	capabilities := []object{{"capability": "events", "state": true}}
+	for _, name := range []string{"mapped-ram", "multifd"} {
+		capabilities = append(capabilities, object{"capability": name, "state": strings.Contains(q.way, name)})
 	}
 	err := errors.Join(q.call("migrate-set-capabilities", object{"capabilities": capabilities}),
 		q.call("migrate-set-parameters", object{"max-bandwidth": int64(1) << 40, "multifd-channels": runtime.NumCPU()}))
