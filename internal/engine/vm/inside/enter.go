@@ -61,6 +61,7 @@ func prepare() error {
 		mounting(wire.InitPath, guestProgram, "", unix.MS_BIND, ""),
 		mounting("", guestProgram, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""),
 		func() error { return unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1 << 20, Max: 1 << 20}) },
+		makeDevices,
 		catchReservedSignals,
 	)
 }
@@ -96,6 +97,7 @@ func takeRoot() error {
 		return err
 	}
 	defer func() { _ = unix.Close(state) }()
+	showModules := findModules()
 	moving := func(dir string) func() error { return mounting(dir, rootDir+dir, "", unix.MS_MOVE, "") }
 	if err := inTurn(moving("/dev"), moving("/proc"), moving("/sys"),
 		func() error { return os.Chdir(rootDir) }, mounting(".", "/", "", unix.MS_MOVE, ""), func() error { return unix.Chroot(".") },
@@ -108,6 +110,9 @@ func takeRoot() error {
 	}
 	if err != nil {
 		complain(fmt.Errorf("mount the state disk: %w", err))
+	}
+	if err := errors.Join(mountRun(), showModules()); err != nil {
+		complain(err)
 	}
 	return nil
 }
