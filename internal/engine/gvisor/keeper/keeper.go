@@ -18,8 +18,8 @@ import (
 
 	"lull/internal/engine/control"
 	"lull/internal/engine/gvisor/share"
-	"lull/internal/engine/gvisor/watch"
 	"lull/internal/engine/keeping"
+	"lull/internal/engine/watch"
 )
 
 type keeper struct {

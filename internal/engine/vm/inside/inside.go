@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"lull/internal/engine/vm/share/relay"
 	"lull/internal/engine/vm/wire"
 )
 
@@ -25,7 +26,7 @@ type machine struct {
 	room int64
 	// ahead counts the times in a row that the clock has seemed fast.
 	ahead int
-	share atomic.Pointer[share]
+	share atomic.Pointer[relay.Relay]
 }
 
 // IsInit reports whether the kernel started this process.
@@ -54,14 +55,14 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	m.keeper = wire.NewWriter(port)
+	m.keeper = wire.NewWriter(quietPort{port})
 	if m.guest, err = startGuest(); err != nil {
 		return err
 	}
 	// A keeper has at most a few orders unanswered.
 	orders, ended := make(chan wire.Order, 64), make(chan error, 2)
 	go func() { ended <- m.guest.relay(m.keeper) }()
-	go func() { ended <- m.listen(wire.NewReader(port), orders) }()
+	go func() { ended <- m.listen(wire.NewReader(quietPort{port}), orders) }()
 	go m.obey(orders)
 	return <-ended
 }
@@ -78,7 +79,7 @@ func (m *machine) listen(keeper *wire.Reader, orders chan<- wire.Order) error {
 			_, _ = m.guest.link.Write(data)
 		case wire.Share:
 			if s := m.share.Load(); s != nil {
-				s.receive(data)
+				s.Receive(data)
 			}
 		default:
 			var order wire.Order
@@ -113,7 +114,13 @@ func (m *machine) carryOut(order wire.Order) error {
 	case wire.Freeze:
 		return m.guest.freeze(true)
 	case wire.Sync:
+		if s := m.share.Load(); s != nil {
+			s.Flush()
+		}
 		unix.Sync()
+		if s := m.share.Load(); s != nil {
+			s.Hold()
+		}
 		m.keeper.Hold()
 	case wire.Export:
 		m.keeper.Release()
@@ -138,7 +145,7 @@ func (m *machine) run(order wire.Order) error {
 		err = errors.Join(err, m.limitDisks(order.Room))
 	}
 	if s := m.share.Load(); s != nil {
-		err = errors.Join(err, s.thaw(order.Sandbox.Shared))
+		err = errors.Join(err, s.Thaw(order.Sandbox.Shared))
 	}
 	return errors.Join(err, m.guest.freeze(false))
 }
@@ -147,14 +154,14 @@ func (m *machine) start(sandbox *wire.Sandbox) error {
 	if err := m.mountDisks(sandbox.CheckDisks); err != nil {
 		return err
 	}
-	if sandbox.Shared {
-		s, err := mountShare(rootDir+"/workspace", func(parts ...[]byte) error { return m.keeper.Send(wire.Share, parts...) })
-		if err != nil {
-			return fmt.Errorf("mount the shared folder: %w", err)
-		}
-		m.share.Store(s)
+	if !sandbox.Shared {
+		return m.guest.start(sandbox.MemoryMiB)
 	}
-	return m.guest.start(sandbox.MemoryMiB)
+	err := inTurn(m.mountShare, func() error { return m.guest.start(sandbox.MemoryMiB) })
+	if err == nil {
+		go m.serveWatches()
+	}
+	return err
 }
 
 func complain(err error) { fmt.Fprintln(os.Stderr, "lull-init:", err) }
