@@ -38,6 +38,9 @@ func setUpNetwork(n *wire.Network) error {
 	up := func(r *unix.Ifreq) { r.SetUint16(unix.IFF_UP) }
 	mask := binary.BigEndian.AppendUint32(nil, math.MaxUint32<<(32-n.Address.Bits()))
 	anywhere, gateway := unix.RawSockaddrInet4{Family: unix.AF_INET}, unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: n.Gateway.As4()}
+	throughGateway := func(destination, mask unix.RawSockaddrInet4) func() error {
+		return adding(unix.SIOCADDRT, unsafe.Pointer(&routeEntry{destination: destination, mask: mask, gateway: gateway, flags: unix.RTF_UP | unix.RTF_GATEWAY}))
+	}
 	neighbour := &arpRequest{address: gateway, family: unix.ARPHRD_ETHER, flags: arpComplete | arpPermanent}
 	copy(neighbour.hardware[:], n.GatewayMAC)
 	copy(neighbour.device[:], card)
@@ -47,7 +50,9 @@ func setUpNetwork(n *wire.Network) error {
 		setting(card, unix.SIOCSIFNETMASK, func(r *unix.Ifreq) { _ = r.SetInet4Addr(mask) }),
 		setting(card, unix.SIOCSIFFLAGS, up),
 		adding(unix.SIOCSARP, unsafe.Pointer(neighbour)),
-		adding(unix.SIOCADDRT, unsafe.Pointer(&routeEntry{destination: anywhere, mask: anywhere, gateway: gateway, flags: unix.RTF_UP | unix.RTF_GATEWAY})),
+		throughGateway(anywhere, anywhere),
+		// The host has an address in the subnet too. This route goes ahead of the card's own.
+		throughGateway(unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: n.Address.Masked().Addr().As4()}, unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: [4]byte(mask)}),
 		// Only the card goes without IPv6.
 		writing("/proc/sys/net/ipv6/conf/default/disable_ipv6", "0"),
 	))
