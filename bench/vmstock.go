@@ -2,14 +2,15 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -30,8 +31,8 @@ const qemuPatience = 3 * time.Minute
 type stockQEMU struct {
 	vmModel
 	dir string
-	// way is the capabilities that it migrates with.
-	way string
+	// A way is a list of the capabilities to migrate with. The file is in that of savedAs.
+	bestToSave, bestToWake, savedAs string
 
 	process         *exec.Cmd
 	monitor, serial *lineSocket
@@ -125,7 +126,7 @@ func (q *stockQEMU) call(command string, arguments object) error {
 func (q *stockQEMU) migrate(command string) error {
 	capabilities := []object{{"capability": "events", "state": true}}
 	for _, name := range []string{"mapped-ram", "multifd"} {
-		capabilities = append(capabilities, object{"capability": name, "state": strings.Contains(q.way, name)})
+		capabilities = append(capabilities, object{"capability": name, "state": strings.Contains(q.savedAs, name)})
 	}
 	err := errors.Join(q.call("migrate-set-capabilities", object{"capabilities": capabilities}),
 		q.call("migrate-set-parameters", object{"max-bandwidth": int64(1) << 40, "multifd-channels": runtime.NumCPU()}))
@@ -138,15 +139,15 @@ func (q *stockQEMU) migrate(command string) error {
 	return q.monitor.await(`"status": "completed"`, `"status": "failed"`)
 }
 
-// chooseWay keeps the way of migrating in which a hibernate and a wake take least on this host.
-func (q *stockQEMU) chooseWay() error {
+// chooseWays finds the fastest on this host to hibernate, and the fastest to wake.
+func (q *stockQEMU) chooseWays() error {
 	ways := []string{"", "mapped-ram", "mapped-ram multifd"}
 	t := &trial{unit: "stock QEMU's ways, ms", names: []string{"plain", ways[1], ways[2]}, unrivalled: true}
 	if err := errors.Join(q.start(), q.exec(vmHolder...)); err != nil {
 		return err
 	}
 	err := t.race(2, func(next *turn) {
-		if q.way = ways[next.index]; !next.warmUp {
+		if q.bestToSave = ways[next.index]; !next.warmUp {
 			next.time("hibernate", q.hibernate)
 			next.time("wake", q.wake)
 			next.do(q.tidy)
@@ -155,16 +156,13 @@ func (q *stockQEMU) chooseWay() error {
 	if err != nil {
 		return err
 	}
-	cost := func(i int) float64 { return t.median("hibernate", i) + t.median("wake", i) }
-	best := 0
-	for i := range ways {
-		if cost(i) < cost(best) {
-			best = i
-		}
+	best := func(row string) string {
+		return slices.MinFunc(ways, func(a, b string) int {
+			return cmp.Compare(t.median(row, slices.Index(ways, a)), t.median(row, slices.Index(ways, b)))
+		})
 	}
+	q.bestToSave, q.bestToWake = best("hibernate"), best("wake")
 	t.report(os.Stderr)
-	log.Print("stock QEMU migrates with: ", t.names[best])
-	q.way = ways[best]
 	return errors.Join(asking(q, "check")(), q.stop())
 }
 
@@ -179,8 +177,19 @@ func (q *stockQEMU) start() error {
 
 func (q *stockQEMU) exec(argv ...string) error { return errors.Join(q.serial.send(argv), q.answer()) }
 
-// hibernate stops the CPUs first, so that no page is written twice.
-func (q *stockQEMU) hibernate() error {
+func (q *stockQEMU) hibernate() error { return q.save(q.bestToSave) }
+
+// favourWake writes the file again, if another way wakes faster.
+func (q *stockQEMU) favourWake() error {
+	if q.savedAs == q.bestToWake {
+		return nil
+	}
+	return errors.Join(q.wake(), q.tidy(), q.save(q.bestToWake))
+}
+
+// save stops the CPUs first, so that no page is written twice.
+func (q *stockQEMU) save(way string) error {
+	q.savedAs = way
 	return errors.Join(q.call("stop", nil), q.migrate("migrate"), durable.SyncDir(q.path("memory")), q.end())
 }
 
