@@ -126,7 +126,7 @@ func (s *store) modelOf(name, folder string) (m vmModel, err error) {
 	}
 	m = vmModel{
 		accel: accel.Value, base: filepath.Join(folder, control.RootDisk+control.BaseSuffix),
-		kernelOptions: strings.TrimSpace(string(options.Stdout)), cpus: sandbox.CPUs, ramBytes: ram.Size(),
+		kernelOptions: strings.TrimSpace(options.Stdout), cpus: sandbox.CPUs, ramBytes: ram.Size(),
 	}
 	m.kit, _ = kit.Current(filepath.Join(s.home, vm.Name, "kits"))
 	m.emptyDisk, err = os.ReadFile(disks[0])

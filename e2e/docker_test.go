@@ -41,7 +41,8 @@ func (w *world) awaitOutput(text string, args ...string) {
 
 func (w *world) startDockerd(process string) {
 	w.Helper()
-	w.lull("run", "a", "-d", "--name", process, "--", "dockerd")
+	// It gives containerd 15 s to start, which an emulated CPU on a busy host can miss.
+	w.lull("run", "a", "-d", "--restart", "on-failure", "--name", process, "--", "dockerd")
 	w.awaitOutput("API listen on", "logs", "a", process, "-f")
 }
 
