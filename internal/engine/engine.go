@@ -58,6 +58,8 @@ type Engine interface {
 	Facts(id string) Facts
 	// MemoryHeld returns the bytes of host memory that a sandbox's machine holds.
 	MemoryHeld(ctx context.Context, id string) int64
+	// MemoryToGain is MemoryHeld without the pages of files, which the host already counts as free.
+	MemoryToGain(ctx context.Context, id string) int64
 	// MemoryToLaunch returns about how many it will hold after a Boot, or a Restore.
 	MemoryToLaunch(id string, restore bool) int64
 

@@ -129,7 +129,7 @@ func (m *Manager) untaken(ctx context.Context, claims []claim) (bytes int64) {
 func (m *Manager) couldFree(ctx context.Context, sandboxes []*sandbox, bytes int64) bool {
 	for _, s := range sandboxes {
 		// The host's kernel spends up to half as much again on one.
-		if bytes -= m.Engines.Of(s.id).MemoryHeld(ctx, s.id) * 3 / 2; bytes <= 0 {
+		if bytes -= m.Engines.Of(s.id).MemoryToGain(ctx, s.id) * 3 / 2; bytes <= 0 {
 			return true
 		}
 	}

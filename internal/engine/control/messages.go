@@ -103,6 +103,8 @@ const Workspace = "/workspace"
 type Reply struct {
 	Error       string `json:"error,omitempty"`
 	MemoryBytes int64  `json:"memory_bytes,omitempty"`
+	// FileBytes is the part of MemoryBytes that is pages of files.
+	FileBytes   int64  `json:"file_bytes,omitempty"`
 	CPUFeatures string `json:"cpu_features,omitempty"`
 	Watch       uint64 `json:"watch,omitempty"`
 	// RAMAddress is where QEMU has mapped the guest's memory.

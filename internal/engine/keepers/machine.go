@@ -85,10 +85,20 @@ func (s *Site) Facts(id string) engine.Facts {
 
 // MemoryHeld implements engine.Engine.
 func (s *Site) MemoryHeld(ctx context.Context, id string) int64 {
+	return s.status(ctx, id).MemoryBytes
+}
+
+// MemoryToGain implements engine.Engine.
+func (s *Site) MemoryToGain(ctx context.Context, id string) int64 {
+	status := s.status(ctx, id)
+	return status.MemoryBytes - status.FileBytes
+}
+
+func (s *Site) status(ctx context.Context, id string) control.Reply {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	reply, _, _ := s.Ask(ctx, id, control.OpStatus)
-	return reply.MemoryBytes
+	return reply
 }
 
 // Ask makes one request of a sandbox's keeper.

@@ -151,7 +151,8 @@ func (k *keeper) boot(n control.Network) error {
 func (k *keeper) handle(req control.Request, files []*os.File) (reply control.Reply, passed []*os.File, err error) {
 	switch req.Op {
 	case control.OpStatus:
-		return control.Reply{MemoryBytes: control.PrivateBytes(k.statm) + control.ResidentBytes(k.qemu.statm)}, nil, nil
+		resident := control.ResidentBytes(k.qemu.statm)
+		return control.Reply{MemoryBytes: control.PrivateBytes(k.statm) + resident, FileBytes: resident - control.PrivateBytes(k.qemu.statm)}, nil, nil
 	case control.OpLink:
 		return reply, []*os.File{k.guest.hostsLink}, nil
 	case control.OpEthernet:
