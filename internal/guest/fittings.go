@@ -85,15 +85,15 @@ func installOpener() error {
 	if _, err := os.Lstat(file); err == nil {
 		return nil
 	}
-	program, err := os.Executable()
-	if err == nil {
-		err = os.MkdirAll(path.Dir(file), 0o755)
-	}
-	if err != nil {
+	if err := os.MkdirAll(path.Dir(file), 0o755); err != nil {
 		return err
 	}
-	return os.Symlink(program, file)
+	return os.Symlink(ownProgram(), file)
 }
+
+// ownProgram returns where the engine has put this program. In a virtual machine, /proc names a
+// file outside the sandbox's root.
+func ownProgram() string { return os.Args[0] }
 
 // putFile replaces a file in one step, making its folder if need be.
 func putFile(file string, data []byte) error {

@@ -29,11 +29,7 @@ func (g *guest) login(st *link.Stream, l *link.Login) (*link.Exit, error) {
 	}
 	switch {
 	case l.SFTP:
-		program, err := os.Executable()
-		if err != nil {
-			return nil, err
-		}
-		cmd.Argv = []string{program, SFTPCommand}
+		cmd.Argv = []string{ownProgram(), SFTPCommand}
 	case len(l.Line) > 0:
 		cmd.Argv = []string{shell, "-c", string(l.Line)}
 	default:
