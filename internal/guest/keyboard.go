@@ -78,6 +78,10 @@ func (k *keyboard) press(keys string, untilRead bool) error {
 	}
 	// Each read of the replica tells the master that it is writable.
 	return raw.Write(func(uintptr) bool {
+		// Linux passes keys on in the background, and only a poll waits for that.
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(replica), Events: unix.POLLIN}}, 0); n > 0 {
+			return false
+		}
 		unread, _ := unix.IoctlGetInt(replica, unix.TIOCINQ)
 		return unread == 0
 	})
