@@ -45,11 +45,14 @@ func (w *world) staysAwake(name, why string) {
 	Contains(w, strings.Join(s.KeptAwakeBy, "; "), why)
 }
 
-// each runs the cases at once, each with a sandbox of its name that has an idle time of 2 s.
+// each runs as many cases at once as it can, each with a sandbox of its name that has an idle time of 2 s.
 func (w *world) each(cases map[string]func(w *world, name string)) {
 	var all sync.WaitGroup
+	turns := make(chan bool, max(2, feasible(len(cases))))
 	for name, run := range cases {
 		all.Go(func() {
+			turns <- true
+			defer func() { <-turns }()
 			w.Run(name, func(t *testing.T) {
 				own := *w
 				own.T = t

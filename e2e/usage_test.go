@@ -70,7 +70,9 @@ func TestUsageFollowsTheHistory(t *testing.T) {
 
 func TestUsageLeavesOutAPowerCut(t *testing.T) {
 	w := newWorld(t)
+	asked := time.Now()
 	w.lull("create", "a", "--start", "--cpus", "2", "--memory", "1G")
+	start := time.Since(asked).Hours()
 	keeper := w.only("lull-keeper")
 	w.kill(w.host().PID)
 	w.kill(keeper)
@@ -86,10 +88,14 @@ func TestUsageLeavesOutAPowerCut(t *testing.T) {
 	for _, then := range []string{"status", "start", "stop"} {
 		w.lull("host", then)
 		var days []string
-		for _, day := range decode[[]api.Usage](w, "usage")[:3] {
+		used := decode[[]api.Usage](w, "usage")
+		for _, day := range used[:2] {
 			days = append(days, fmt.Sprintf("%.3f %.3f", day.CPUHours, day.MemoryGiBHours))
 		}
-		Equal(t, strings.Join(days, ", "), "46.000 23.000, 14.000 7.000, 0.000 0.000")
+		Equal(t, strings.Join(days, ", "), "46.000 23.000, 14.000 7.000")
+		// Today has only the start.
+		near(t, used[2].CPUHours, 0, 2*start)
+		near(t, used[2].MemoryGiBHours, 0, start)
 	}
 }
 
