@@ -27,7 +27,7 @@ type engineFacts struct {
 
 	// slowness multiplies time limits, and divides the largest amounts of work.
 	slowness time.Duration
-	// preparedMiB is the most room that those take, and machineMiB what a running sandbox's memory does.
+	// preparedMiB is the most room that prepared takes, and machineMiB what a running sandbox's memory does.
 	preparedMiB, machineMiB int
 	// runningRoomMiB is the free room without which a guest may wait for more.
 	runningRoomMiB int
@@ -56,17 +56,21 @@ type engineFacts struct {
 
 var engines = map[string]engineFacts{
 	"gvisor": {
-		name: "gvisor", kernel: "lull-sentry", slowness: 1, idleMiB: 25, idleCPU: 8 * time.Millisecond,
-		reservesDisks: true, killedFor128MiB: []string{"out of memory: killed", `"python3"`, "128 MiB"},
-		state:           "memory/kernel", pages: "memory/pages", index: "memory/page-index", moment: "memory", usedPage: 70000,
+		name: "gvisor", kernel: "lull-sentry",
+		slowness: 1, reservesDisks: true, idleMiB: 25, idleCPU: 8 * time.Millisecond,
+		state: "memory/kernel", pages: "memory/pages", index: "memory/page-index", moment: "memory", usedPage: 70000,
+
+		killedFor128MiB: []string{"out of memory: killed", `"python3"`, "128 MiB"},
 	},
 	"vm": {
 		name: "vm", kernel: "qemu-system-x86", settings: []string{"defaults.engine vm", "engine.vm.accel tcg"},
 		plant: func(folder string) error { return fixture.PlantKit(folder + "/kits") }, prepared: "kits bases starts",
-		slowness: 5, preparedMiB: 1000, machineMiB: 300, spareMiB: 70, warmingMiB: 30, kernelLines: `(?m)^\[ *\d+\.\d{6}\] .*\n`,
-		idleMiB: 128, idleCPU: 100 * time.Millisecond,
-		runningRoomMiB: 20, flush: "; sync", killedFor128MiB: []string{"out of memory: Killed", "(python3)", "limit 131072kB"},
+		slowness: 5, preparedMiB: 1000, machineMiB: 300, runningRoomMiB: 20, flush: "; sync",
+		spareMiB: 70, warmingMiB: 30, idleMiB: 128, idleCPU: 100 * time.Millisecond,
 		state: "memory/devices", pages: "ram", index: "memory/held", moment: "memory ram root.qcow2 state.qcow2", usedPage: 17 << 20,
+
+		killedFor128MiB: []string{"out of memory: Killed", "(python3)", "limit 131072kB"},
+		kernelLines:     `(?m)^\[ *\d+\.\d{6}\] .*\n`,
 	},
 }
 
