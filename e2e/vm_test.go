@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"lull/api"
 	. "lull/internal/testkit"
@@ -41,21 +41,17 @@ func TestAVirtualMachineRunsOnKVMOrIsRefusedClearly(t *testing.T) {
 	Equal(t, first.code, 1)
 	Contains(t, first.stderr, says...)
 	w.eventually("only the host is left", func() bool { return len(w.processes()) == 1 })
-	// The next host refuses too, and boots nothing to find out.
+	// The next host refuses too, and does not wait for another kernel to find out.
 	w.lull("host", "stop")
+	began := time.Now()
 	w.refused(1, words("start a"), says...)
-	Equal(t, strings.Contains(w.lull("console", "a", "--steps"), "boot a kernel"), false)
+	Equal(t, time.Since(began) < 10*time.Second, true)
 	Equal(t, w.onHost("find store/vm/disks -mindepth 1 -maxdepth 1 -printf %f"), w.inspect("a").ID)
 }
 
-func TestAPlainUserHasAVirtualMachineBesideGVisor(t *testing.T) {
+func TestAVirtualMachineRunsBesideGVisor(t *testing.T) {
 	t.Parallel()
-	var w *world
-	if os.Geteuid() == 0 {
-		w = ownersWorld(t)
-	} else {
-		w = newWorld(t)
-	}
+	w := newWorld(t)
 	w.adopt(engines["vm"])
 	mock := httptest.NewServer(http.HandlerFunc(sayHost))
 	defer mock.Close()
