@@ -367,7 +367,8 @@ func (r *rig) judge(tr transition, f fault, answer error) {
 	if !tr.ends && lifecycle.Live(tr.from) && !lifecycle.Live(state) && (!processesDied || saved(tr.from) && saved(tr.to)) {
 		r.Fatal("it lost its programs, and is", state)
 	}
-	again := answer != nil
+	// A sleep that had saved when its processes died leaves nothing to ask for.
+	again := answer != nil && (!processesDied || tr.to != api.Asleep || state != api.Hibernated)
 	if tr.settle != nil {
 		again = tr.settle(r, answer == nil)
 	}
