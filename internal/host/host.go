@@ -52,6 +52,7 @@ func Serve(h home.Home, ready func()) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	log.SetOutput(logfile.Capped{File: os.Stderr, Path: h.Log(), Limit: maxLog})
+	paceCollector()
 	if err := lock(h); err != nil {
 		return err
 	}
